@@ -39,6 +39,7 @@ class BackendConfig(Settings):
 
     kind: str = "ssh"
     workspace: str | None = None
+    options: dict[str, Any] = {}  # for kinds that other packages add
 
     # Reaching the host
     host: str | None = None

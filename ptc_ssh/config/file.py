@@ -1,0 +1,62 @@
+"""The config file: where it is and what it holds."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from ptc_ssh.config.models import Settings
+from ptc_ssh.config.validate import validate
+from ptc_ssh.errors import ConfigError
+
+FORMAT_VERSION = 1
+_CLIENT_PATHS = ("ssh_config", "event_log")
+
+
+class ConfigFile(Settings):
+    version: int = FORMAT_VERSION
+    default: str | None = None
+    backends: dict[str, dict[str, Any]] = {}
+
+
+def config_path(named: str | os.PathLike[str] | None = None) -> tuple[Path, bool]:
+    """The file to read, and whether the user asked for it by name. The current directory is never searched."""
+    if named := named or os.environ.get("PTC_SSH_CONFIG"):
+        return Path(os.path.abspath(os.path.expanduser(named))), True
+    folder = os.environ.get("XDG_CONFIG_HOME", "")
+    return Path(folder if os.path.isabs(folder) else os.path.expanduser("~/.config"), "ptc-ssh", "config.toml"), False
+
+
+def read_config_file(named: str | os.PathLike[str] | None = None) -> ConfigFile:
+    path, required = config_path(named)
+    try:
+        text = path.read_bytes().decode("utf-8-sig")
+    except OSError as error:
+        if not required and isinstance(error, FileNotFoundError | NotADirectoryError):
+            return ConfigFile.model_construct()
+        raise ConfigError(f"Cannot read the config file {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{path} is not UTF-8 (line {line}). Save it as UTF-8.") from None
+
+    import tomllib
+
+    try:
+        values = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}.") from None
+    if values.get("version", FORMAT_VERSION) != FORMAT_VERSION:
+        raise ConfigError(
+            f"{path} has format version {values['version']!r}, and this ptc-ssh reads version {FORMAT_VERSION}. "
+            "Upgrade ptc-ssh, or correct `version`."
+        )
+    file = validate(ConfigFile, values, str(path))
+    for profile in file.backends.values():
+        _anchor_paths(profile, path.parent)
+    return file
+
+
+def _anchor_paths(profile: dict[str, Any], folder: Path) -> None:
+    """Make paths on this machine relative to the file, so that a profile means the same from any directory."""
+    for key in (*_CLIENT_PATHS, "workspace") if profile.get("kind") == "local" else _CLIENT_PATHS:
+        if isinstance(value := profile.get(key), str) and (key, value) != ("ssh_config", "none"):
+            profile[key] = str(folder / os.path.expanduser(value))
