@@ -1,0 +1,169 @@
+"""What an operation sees: its stream, as blocking calls, and the context that it runs in."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+
+from remote_bootstrap import descriptors
+from remote_bootstrap.failures import Cancelled, Failure
+from remote_bootstrap.helper.pumps import Inbound, Outbound
+from remote_bootstrap.wire.records import MAX_RECORD, RecordReader, record
+from remote_bootstrap.wire.streams import HIGH_WATER
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, Iterable
+
+    from remote_bootstrap.helper.helper import Helper
+    from remote_bootstrap.helper.owner import Owner
+    from remote_bootstrap.helper.pumps import Pump
+    from remote_bootstrap.sandbox.sandbox import Sandbox
+    from remote_bootstrap.wire.streams import Port, Stream
+
+_to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False, separators=(",", ":")).encode
+
+
+def encode(message: Any) -> bytes:
+    body = _to_json(message).encode()
+    if len(body) > MAX_RECORD:
+        raise Failure("TOO_LARGE", f"the result is over {MAX_RECORD >> 20} MiB; ask for less at a time")
+    return body
+
+
+class Call:
+    """One operation in progress. Whatever waits here raises `Cancelled` once the client has cancelled."""
+
+    owner: Owner
+    sandbox: Sandbox
+
+    def __init__(self, helper: Helper, stream: Stream) -> None:
+        self.helper = helper
+        self.id = stream.id
+        self.afterwards: Callable[[], None] | None = None
+        """Work to do once the result is on its way, so that the client does not wait for it."""
+        self._stream = stream
+        self._connection = helper.connection
+        self._endpoint = helper.connection.endpoint
+        self._changed = threading.Condition(helper.connection.loop.lock)
+        self._records = RecordReader()
+        self._pumps: list[tuple[Port, Pump]] = []
+        self._wakeup: tuple[int, int] | None = None
+        stream.notify = self._notify
+
+    @property
+    def cancelled(self) -> bool:
+        return self._stream.cancelled
+
+    def cancel(self) -> None:
+        with self._changed:
+            self._stream.cancelled = True
+            self._notify(None)
+
+    def check(self) -> None:
+        if self._stream.cancelled:
+            raise Cancelled
+
+    def read(self, port: int) -> bytes:
+        """The next chunk, or `b""` at the end."""
+        with self._changed:
+            while True:
+                self.check()
+                data = self._endpoint.read(self._stream.port(port))
+                if data is not None:
+                    self._connection.flush()
+                    return data
+                self._changed.wait()
+
+    def write(self, port: int, data: bytes) -> None:
+        with self._changed:
+            target = self._stream.port(port)
+            while target.queued >= HIGH_WATER and not self.cancelled:
+                self._changed.wait()
+            self.check()
+            self._endpoint.write(target, bytes(data))
+            self._connection.flush()
+
+    def end(self, port: int) -> None:
+        with self._changed:
+            self._endpoint.end(self._stream.port(port))
+            self._connection.flush()
+
+    def send(self, event: Any) -> None:
+        self.write(0, record(encode({"event": event})))
+
+    def receive(self) -> Any:
+        while True:
+            body = self._records.next()
+            if body is not None:
+                return json.loads(body.decode())
+            data = self.read(0)
+            if not data:
+                raise Cancelled
+            self._records.feed(data)
+
+    def wait_readable(self, fds: Iterable[int], timeout: float | None = None) -> list[int]:
+        """Those of `fds` that can be read; none if the time ran out."""
+        with self._changed:
+            self.check()
+            if self._wakeup is None:
+                self._wakeup = os.pipe()
+        ready = descriptors.readable((*fds, self._wakeup[0]), timeout)
+        self.check()
+        return ready
+
+    def pump_out(self, port: int, fd: int) -> None:
+        """Relay `fd` to the client until it ends. The call takes the descriptor over."""
+        self._start_pump(Outbound, port, fd)
+
+    def pump_in(self, port: int, fd: int) -> None:
+        """Relay what the client writes to `fd`. The call takes the descriptor over."""
+        self._start_pump(Inbound, port, fd)
+
+    def wait_for_pumps(self, *, inbound: bool = False) -> None:
+        """Until all that goes out has ended; with `inbound`, all that comes in as well."""
+        with self._changed:
+            while not all(pump.done for _, pump in self._pumps if inbound or isinstance(pump, Outbound)):
+                self.check()
+                self._changed.wait()
+
+    def finish(self, outcome: bytes) -> None:
+        """Send the outcome behind everything that the operation wrote, and close the stream."""
+        stream = self._stream
+        with self._changed:
+            for _, pump in self._pumps:
+                if isinstance(pump, Outbound):
+                    pump.finish()
+                pump.stop()
+            self._pumps = []
+            if self._has_unsent_data():
+                self._connection.flush()
+                self._changed.wait_for(lambda: self.helper.closing or not self._has_unsent_data())
+            self._endpoint.write(stream.port(0), record(outcome))
+            self._endpoint.close(stream)
+            self._connection.flush()
+            descriptors.close_all(self._wakeup or ())
+            self._wakeup = None
+
+    def _has_unsent_data(self) -> bool:
+        return any(port.queued for port in self._stream.ports.values() if port.number)
+
+    def _start_pump(self, kind: type[Pump], number: int, fd: int) -> None:
+        with self._changed:
+            port = self._stream.port(number)
+            pump = kind(self._connection, port, fd, self._changed.notify_all)
+            self._pumps.append((port, pump))
+            pump.step()
+            self._connection.flush()
+
+    def _notify(self, changed: Port | None) -> None:
+        pumped = False
+        for port, pump in self._pumps:
+            if port is changed:
+                pumped = True
+                pump.step()
+        if not pumped:
+            self._changed.notify_all()
+        if changed is None and self._wakeup:
+            os.write(self._wakeup[1], b"!")

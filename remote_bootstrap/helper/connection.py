@@ -1,0 +1,101 @@
+"""The helper's end of the link, on real descriptors. Every method needs the loop's lock."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import deque
+from itertools import islice
+
+from remote_bootstrap import descriptors
+from remote_bootstrap.wire import frames
+from remote_bootstrap.wire.endpoint import Endpoint
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+    from remote_bootstrap.helper.loop import Loop
+    from remote_bootstrap.wire.streams import Stream
+
+
+class Lane:
+    """One channel: its input, its output, and any descriptor that keeps it open."""
+
+    def __init__(self, marker: bytes, fds: list[int]) -> None:
+        self.fds = fds
+        self.input, self.output = fds[:2]
+        self.decoder = frames.Decoder(marker)
+        for fd in fds[:2]:
+            os.set_blocking(fd, False)
+            descriptors.widen(fd)
+
+
+class Connection:
+    """Reads every lane and writes to the first. With no lane, the link waits for the client to come back."""
+
+    def __init__(self, loop: Loop, marker: bytes, accept: Callable[[Stream], None]) -> None:
+        self.loop = loop
+        self.endpoint = Endpoint(marker, time.monotonic, accept)
+        self.lanes: list[Lane] = []
+        self.heard_at = time.monotonic()
+        self.dismissed = False
+        self.last_attempt = 0
+        self._unsent: deque[Any] = deque()
+
+    def add_lane(self, fds: list[int], already_read: bytes = b"") -> Lane:
+        lane = Lane(self.endpoint.marker, fds)
+        self.lanes.append(lane)
+        self.loop.when_readable(lane.input, lambda: self._read(lane))
+        self._received(lane, already_read)
+        return lane
+
+    def drop(self) -> None:
+        for lane in self.lanes:
+            for fd in lane.fds:
+                self.loop.forget(fd)
+                os.close(fd)
+        self.lanes = []
+        self._unsent.clear()
+
+    def send(self, frame: bytes) -> None:
+        if self.lanes:
+            self._unsent.append(frame)
+
+    def flush(self) -> None:
+        outgoing = self.endpoint.output()
+        if self.lanes and (outgoing or self._unsent):
+            self._unsent.extend(outgoing)
+            self._write()
+
+    def _write(self) -> None:
+        fd, unsent = self.lanes[0].output, self._unsent
+        try:
+            while unsent:
+                written = os.writev(fd, list(islice(unsent, 256)))
+                while written and written >= len(unsent[0]):
+                    written -= len(unsent.popleft())
+                if written:
+                    unsent[0] = memoryview(unsent[0])[written:]
+                    break
+        except BlockingIOError:
+            pass
+        except OSError:
+            return self.drop()
+        self.loop.when_writable(fd, self._write if unsent else None)
+
+    def _read(self, lane: Lane) -> None:
+        data = descriptors.read_ready(lane.input)
+        if data:
+            self._received(lane, data)
+        elif data is not None:
+            self.drop()
+
+    def _received(self, lane: Lane, data: bytes) -> None:
+        self.heard_at = time.monotonic()
+        try:
+            for frame in lane.decoder.feed(data):
+                self.dismissed |= frame[0] == frames.BYE
+                self.endpoint.receive(frame)
+        except frames.WireError:
+            self.drop()

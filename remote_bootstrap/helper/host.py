@@ -1,0 +1,59 @@
+"""Operations about the helper itself."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from remote_bootstrap.failures import Failure
+from remote_bootstrap.names import escape
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from remote_bootstrap.helper.call import Call
+
+
+def describe(call: Call) -> dict[str, Any]:
+    """The first request of every link."""
+    helper = call.helper
+    call.afterwards = helper.state.sweep
+    try:
+        sandbox, problem = call.sandbox.facts(), None
+    except Failure as failure:
+        sandbox, problem = {"mode": call.sandbox.layout.mode}, failure.message
+    system = os.uname()
+    return {
+        "workspace": escape(helper.workspace),
+        "home": escape(helper.home),
+        "state": escape(helper.state.run),
+        "pid": os.getpid(),
+        "hostname": system.nodename,
+        "platform": sys.platform,
+        "machine": system.machine,
+        "python": escape(sys.executable),
+        "python_version": sys.version.split()[0],
+        "sandbox": sandbox,
+        "sandbox_problem": problem,
+    }
+
+
+def confinement(call: Call) -> dict[str, Any]:
+    return call.sandbox.facts()
+
+
+def environment(call: Call) -> dict[str, Any]:
+    variables = call.sandbox.environment()
+    return {
+        "variables": {escape(name): escape(value) for name, value in variables.items()},
+        "warning": call.helper.login.warning,
+    }
+
+
+def ping(call: Call) -> None:
+    pass
+
+
+def close_owner(call: Call, *, owner: int) -> None:
+    call.helper.close_owner(owner)

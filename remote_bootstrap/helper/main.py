@@ -1,0 +1,125 @@
+"""The helper's life: take over the standard streams, serve until dismissed or the lease runs out, clean up."""
+
+from __future__ import annotations
+
+import os
+import resource
+import signal
+import sys
+import time
+
+from remote_bootstrap import descriptors, linux
+from remote_bootstrap.failures import Failure
+from remote_bootstrap.helper.helper import Helper
+from remote_bootstrap.wire import frames
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+FAILED = 70
+_MAX_DESCRIPTORS = 16384
+_SETTLE_S = 0.05
+
+
+def main(marker: bytes, secret: bytes, resumable: bool, leased: bool, settings: dict[str, Any]) -> None:
+    status = FAILED
+    try:
+        _prepare_process()
+        os.set_blocking(0, False)
+        already_read = sys.stdin.buffer.read(1 << 20) or b""
+        lane = [descriptors.lift(os.dup(fd)) for fd in (0, 1)]
+        descriptors.silence(0, 1)
+        helper = Helper(marker, settings)
+        try:
+            _Server(helper, secret, resumable, leased).serve(lane, already_read)
+        finally:
+            helper.close()
+        status = 0
+    except Failure as failure:
+        print(failure.message, file=sys.stderr, flush=True)
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        os._exit(status)
+
+
+def _prepare_process() -> None:
+    linux.forbid_inspection()
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _MAX_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _MAX_DESCRIPTORS)
+    if 0 <= soft < wanted:
+        try:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+        except (OSError, ValueError):  # macOS has a ceiling below its hard limit.
+            pass
+    # An operation that computes must hand the interpreter back to the loop quickly.
+    sys.setswitchinterval(0.001)
+
+
+class _Server:
+    def __init__(self, helper: Helper, secret: bytes, resumable: bool, leased: bool) -> None:
+        self._helper = helper
+        self._connection = helper.connection
+        self._secret = secret
+        self._resumable = resumable
+        self._leased = leased
+        self._stopped = False
+        self._busy_at = self._beat_at = 0.0
+        self._told_busy = False
+
+    def serve(self, lane: list[int], already_read: bytes) -> None:
+        helper, connection, loop = self._helper, self._connection, self._connection.loop
+        helper.login.start()
+        signalled, wakeup = os.pipe()
+        os.set_blocking(wakeup, False)
+        signal.set_wakeup_fd(wakeup)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+        with loop.lock:
+            loop.when_readable(signalled, self._stop)
+            if self._resumable:
+                helper.state.listener.setblocking(False)
+                loop.when_readable(helper.state.listener.fileno(), self._accept)
+            connection.add_lane(lane, already_read)
+        while not self._finished():
+            # A command that has just been asked for is announced soon, in case the link drops before the next beat.
+            recent = time.monotonic() - connection.heard_at < _SETTLE_S
+            loop.run_once(_SETTLE_S if recent else min(helper.settings["heartbeat_s"], self._lease() / 4), self._tick)
+
+    def _stop(self) -> None:
+        self._stopped = True
+
+    def _tick(self) -> None:
+        connection, now, busy = self._connection, time.monotonic(), bool(self._helper.running)
+        if busy:
+            self._busy_at = now
+        since_beat = now - self._beat_at
+        if since_beat >= self._helper.settings["heartbeat_s"] * 0.9 or (busy > self._told_busy and since_beat > _SETTLE_S):
+            connection.send(connection.endpoint.signal(frames.ACK, busy))
+            self._beat_at, self._told_busy = now, busy
+        connection.flush()
+
+    def _lease(self) -> float:
+        """Work that ended while the client was away still earns the longer lease: its result is waiting."""
+        settings = self._helper.settings
+        was_busy = self._busy_at >= self._connection.heard_at
+        return float(max(settings["lease_s"], settings["busy_lease_s"] if was_busy else 0))
+
+    def _finished(self) -> bool:
+        connection = self._connection
+        if self._stopped or connection.dismissed or not (connection.lanes or self._resumable):
+            return True
+        return self._leased and time.monotonic() - connection.heard_at > self._lease()
+
+    def _accept(self) -> None:
+        try:
+            caller, _ = self._helper.state.listener.accept()
+        except OSError:
+            return
+        self._helper.workers.submit(lambda: self._admit(caller))
+
+    def _admit(self, caller: Any) -> None:
+        from remote_bootstrap.helper.admission import admit
+
+        admit(self._connection, self._secret, caller)

@@ -1,0 +1,67 @@
+"""Linux calls that the standard library lacks. Elsewhere, and without ctypes, they raise `ENOSYS`."""
+
+from __future__ import annotations
+
+import errno
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+try:
+    import ctypes
+
+    _libc: Any = ctypes.CDLL(None, use_errno=True) if sys.platform == "linux" else None
+except (ImportError, OSError):
+    _libc = None
+
+_PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_SET_SECCOMP = 1, 4, 22
+_PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 36, 38
+_SECCOMP_MODE_FILTER = 2
+_LANDLOCK_RESTRICT_SELF = 446
+
+
+def call(name: str, *arguments: int | bytes | None) -> int:
+    if _libc is None:
+        raise OSError(errno.ENOSYS, "this needs Linux and a Python with ctypes")
+    result: int = getattr(_libc, name)(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments))
+    if result < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, os.strerror(number))
+    return result
+
+
+def _prctl_if_possible(option: int, value: int) -> None:
+    if _libc is not None:
+        call("prctl", option, value, 0, 0, 0)
+
+
+def forbid_inspection(forbid: bool = True) -> None:
+    """Other processes of the same user can then neither trace this one nor read its memory or descriptors."""
+    _prctl_if_possible(_PR_SET_DUMPABLE, not forbid)
+
+
+def adopt_orphans() -> None:
+    _prctl_if_possible(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def die_with_parent() -> None:
+    _prctl_if_possible(_PR_SET_PDEATHSIG, 9)
+
+
+def forbid_new_privileges() -> None:
+    call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+
+
+def enter_ruleset(fd: int) -> None:
+    call("syscall", _LANDLOCK_RESTRICT_SELF, fd, 0)
+
+
+def install_filter(program: bytes) -> None:
+    import struct
+
+    code = ctypes.create_string_buffer(program)
+    header = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
+    call("prctl", _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, header, 0, 0)

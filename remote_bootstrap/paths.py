@@ -1,0 +1,28 @@
+"""Questions about paths that need no I/O."""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Iterator
+
+
+def is_within(path: str, root: str) -> bool:
+    """Whether `path` is `root` or lies below it. Both are absolute and normal."""
+    return path == root or path.startswith(root if root == "/" else root + "/")
+
+
+def ancestors(path: str) -> Iterator[str]:
+    """From the parent of an absolute `path` up to `/`."""
+    while path != "/":
+        path = path[: path.rfind("/")] or "/"
+        yield path
+
+
+def absolute(path: str, base: str, home: str) -> str:
+    """`~` is the host's home, and a relative path starts at `base`. `..` is left for the kernel to resolve."""
+    if path == "~" or path.startswith("~/"):
+        return home + path[1:]
+    return os.path.join(base, path)

@@ -1,0 +1,1 @@
+"""A model's programs: one fresh confined process each."""

@@ -1,0 +1,33 @@
+"""Records on a byte stream: a 4-byte big-endian length, then that many bytes."""
+
+from __future__ import annotations
+
+from remote_bootstrap.wire.frames import WireError
+
+MAX_RECORD = 256 * 1024 * 1024
+
+
+def record(body: bytes) -> bytes:
+    return len(body).to_bytes(4, "big") + body
+
+
+class RecordReader:
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> None:
+        self._buffer += data
+
+    def next(self) -> bytearray | None:
+        """The next whole record, if one has arrived."""
+        buffer = self._buffer
+        if len(buffer) < 4:
+            return None
+        size = int.from_bytes(buffer[:4], "big")
+        if size > MAX_RECORD:
+            raise WireError(f"a message of {size} bytes is over the limit of {MAX_RECORD}")
+        if len(buffer) < 4 + size:
+            return None
+        body = buffer[4 : 4 + size]
+        del buffer[: 4 + size]
+        return body
