@@ -2,7 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from ptc_ssh.config.names import check_host, check_user
 
 SandboxMode = Literal["read-only", "workspace-write", "danger-full-access"]
 Count = Annotated[int, Field(gt=0)]
@@ -42,8 +44,8 @@ class BackendConfig(Settings):
     options: dict[str, Any] = {}  # for kinds that other packages add
 
     # Reaching the host
-    host: str | None = None
-    user: str | None = None
+    host: Annotated[str, AfterValidator(check_host)] | None = None
+    user: Annotated[str, AfterValidator(check_user)] | None = None
     port: Annotated[int, Field(gt=0, lt=65536)] | None = None
     ssh_config: str | None = None
     transport: Literal["auto", "asyncssh", "openssh"] = "auto"
@@ -80,5 +82,14 @@ class BackendConfig(Settings):
     max_inline_bytes: Count = 50_000
     max_collected_bytes: Count = 64_000
     max_spill_bytes: Count = 64 * MIB
+    max_run_bytes: Count = 16 * MIB
+    max_jobs: Count = 10
+    job_retention_s: Duration = 7 * 86400
+
+    # Files
+    search_timeout_ms: Duration = 30_000
+    max_search_bytes: Count = 20_000_000
+    max_read_bytes: Count = 16 * MIB
+    max_edit_bytes: Count = 128 * MIB
 
     event_log: str | None = None
