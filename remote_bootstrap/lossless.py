@@ -62,7 +62,7 @@ def _copy(value: Any, room: int, integers: range) -> Any:
     # An enum member or a numpy float equals its plain value, so nothing is lost.
     for base, plain in ((str, str.__str__), (int, int.__int__), (float, float.__float__)):
         if isinstance(value, base):
-            return _copy(plain(value), room, integers)  # type: ignore[operator]
+            return _copy(plain(value), room, integers)  # type: ignore[arg-type]
     remedy = _REMEDIES.get(kind.__name__, "convert it to a dict, list, string or number")
     raise _Refusal(f"is of type {kind.__name__}, which is not JSON; {remedy}")
 

@@ -114,6 +114,12 @@ class RunSpec:
 
 
 @dataclass(frozen=True)
+class TimeoutLimits:
+    default_ms: float
+    max_ms: float
+
+
+@dataclass(frozen=True)
 class RunError:
     kind: FailureKind
     message: str

@@ -1,0 +1,163 @@
+"""The calls that a program makes: who serves them, and how their outcomes get back."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any
+
+from ptc_ssh.config.models import SandboxPolicy
+from ptc_ssh.errors import OperationError
+from ptc_ssh.link.call import Call
+from ptc_ssh.link.link import Link
+from ptc_ssh.runtime.control import CallFrame, Control, ProtocolViolation
+from ptc_ssh.runtime.types import Binding, Dispatcher, ProgramCall
+from remote_bootstrap.lossless import NotLossless, snapshot
+
+CONTROL_PORT = 7
+
+
+class Calls:
+    """All the calls of one run. Once it is closed, outcomes are dropped."""
+
+    run: Call
+    """The operation that runs the program. It is set before any call can come."""
+
+    def __init__(
+        self,
+        link: Link,
+        control: Control,
+        bindings: Sequence[Binding],
+        integers: range,
+        on_violation: Callable[[ProtocolViolation], None],
+    ) -> None:
+        self._link = link
+        self._control = control
+        self._integers = integers
+        self._on_violation = on_violation
+        self._dispatchers = {b.global_name: b.dispatcher or _Functions(b.functions) for b in bindings}
+        self._closed = False
+        self._turns = 0
+        self._on_host: set[Call] = set()
+
+    def submit(self, frame: CallFrame) -> None:
+        self._dispatchers[frame.global_name].submit(_ProgramCall(self, frame))
+
+    def reply(self, call_id: int, name: str, value: Any) -> None:
+        try:
+            value = snapshot(value, "result", self._integers)
+        except NotLossless as refusal:
+            self.fail(call_id, f"{name} gave a result that cannot be sent to the program: {refusal}")
+        else:
+            self._send(call_id, self._control.reply, value)
+
+    def fail(self, call_id: int, message: str) -> None:
+        self._send(call_id, self._control.failure, message.encode("utf-8", "backslashreplace").decode())
+
+    async def run_on_host(
+        self, call_id: int, op: str, params: dict[str, Any], policy: SandboxPolicy | None, owner: int | None
+    ) -> Any:
+        # The program may have the outcome, and call again, before our copy has been read: so release it now.
+        if self._closed or not self._control.release(call_id):
+            raise OperationError("ABORTED", "the program ended before this call started")
+        deliver = {"run": self.run.id, "turn": self._turns, "id": call_id}
+        self._turns += 1
+        async with self._link.open(op, params, policy=policy, owner=owner, deliver=deliver) as call:
+            self._on_host.add(call)
+            try:
+                if self._closed:
+                    call.cancel()
+                return await call.result()
+            finally:
+                self._on_host.discard(call)
+
+    def close(self) -> None:
+        self._closed = True
+        for call in self._on_host:
+            call.cancel()
+
+    def abandon(self) -> None:
+        """The host cannot be reached, so stop waiting for it."""
+        for call in list(self._on_host):
+            call.abandon()
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*(dispatcher.aclose() for dispatcher in self._dispatchers.values()))
+
+    def _send(self, call_id: int, frame: Callable[[int, Any], bytes], content: Any) -> None:
+        if self._closed or not self._control.release(call_id):
+            return
+        try:
+            data = frame(call_id, content)
+            limit = self._link.config.max_message_bytes
+            if self.run.queued(CONTROL_PORT) + len(data) - 4 > limit:
+                raise ProtocolViolation(
+                    f"results that the program has not read take more than {limit} bytes (max_message_bytes); "
+                    "await fewer large results at a time"
+                )
+        except ProtocolViolation as violation:
+            self._on_violation(violation)
+        else:
+            self.run.write_nowait(CONTROL_PORT, data)
+
+
+class _ProgramCall:
+    __slots__ = ("_calls", "_id", "args", "name")
+
+    def __init__(self, calls: Calls, frame: CallFrame) -> None:
+        self.name = frame.name
+        self.args = frame.args
+        self._calls = calls
+        self._id = frame.id
+
+    def reply(self, value: Any) -> None:
+        self._calls.reply(self._id, self.name, value)
+
+    def fail(self, message: str) -> None:
+        self._calls.fail(self._id, message)
+
+    async def run_on_host(
+        self, op: str, params: dict[str, Any], *, policy: SandboxPolicy | None, owner: int | None
+    ) -> Any:
+        return await self._calls.run_on_host(self._id, op, params, policy, owner)
+
+
+class _Functions(Dispatcher):
+    """Serves a binding that brings no dispatcher: every call starts as it arrives."""
+
+    def __init__(self, functions: Mapping[str, Callable[[Any], Any]]) -> None:
+        self._functions = dict(functions)
+        self._tasks: set[asyncio.Future[Any]] = set()
+
+    def submit(self, call: ProgramCall) -> None:
+        try:
+            result = self._functions[call.name](call.args)
+        except Exception as error:
+            return _fail(call, error)
+        if inspect.isawaitable(result):
+            self._settle_later(call, result)
+        else:
+            call.reply(result)
+
+    async def aclose(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+
+    def _settle_later(self, call: ProgramCall, result: Awaitable[Any]) -> None:
+        def settle(task: asyncio.Future[Any]) -> None:
+            self._tasks.discard(task)
+            if task.cancelled():
+                call.fail(f"{call.name} was cancelled")
+            elif error := task.exception():
+                _fail(call, error)
+            else:
+                call.reply(task.result())
+
+        task = asyncio.ensure_future(result)
+        self._tasks.add(task)
+        task.add_done_callback(settle)
+
+
+def _fail(call: ProgramCall, error: BaseException) -> None:
+    call.fail(str(error) or type(error).__name__)
