@@ -1,0 +1,61 @@
+"""What `push` and `pull` share."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Literal
+
+import click
+from ptc_ssh.cli.common import BackendOptions, backend_options, run_async
+
+if TYPE_CHECKING:
+    from ptc_ssh.services.file_types import Progress
+
+
+def transfer_command(name: str, method: Literal["upload", "download"], summary: str) -> click.Command:
+    @click.command(name, help=f"{summary}\n\n{_RULES}", short_help=summary)
+    @click.argument("source", metavar="SRC")
+    @click.argument("destination", metavar="DST")
+    @click.option("--exclude", metavar="GLOB", multiple=True, help="Leave out what matches. May be repeated.")
+    @backend_options
+    def command(options: BackendOptions, **arguments: Any) -> None:
+        run_async(_transfer(options, method, **arguments))
+
+    return command
+
+
+_RULES = (
+    "The copy is named DST, and a folder is merged into one that is there. If DST is . or ends in a slash, "
+    "the copy goes inside it. Files with the same size and time are skipped."
+)
+
+
+async def _transfer(options: BackendOptions, method: str, source: str, destination: str, exclude: list[str]) -> int:
+    async with options.connect() as backend:
+        with _progress_bar(source) as progress:
+            result = await getattr(backend.fs, method)(source, destination, exclude=exclude, progress=progress)
+    for line in result.skipped:
+        # The host chooses these names, so they must not be able to steer the terminal.
+        click.echo(f"skipped {line if line.isprintable() else ascii(line)}", err=True)
+    click.echo(f"{result.files:,} copied ({result.bytes:,} bytes), {result.unchanged:,} unchanged")
+    return 0
+
+
+@contextmanager
+def _progress_bar(title: str) -> "Iterator[Callable[[Progress], None] | None]":
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.DownloadColumn(binary_units=True),
+        bars.TransferSpeedColumn(),
+        bars.TimeRemainingColumn(),
+    )
+    with bars.Progress(*columns, console=Console(stderr=True), transient=True) as display:
+        task = display.add_task(title, total=None)
+        yield lambda progress: display.update(task, completed=progress.bytes, total=progress.total_bytes)

@@ -1,0 +1,68 @@
+"""Lets blocking code, in a thread of its own, talk on a call's port."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import anyio
+
+from ptc_ssh.errors import OperationError
+from ptc_ssh.link.call import Call
+from remote_bootstrap.failures import Failure
+from remote_bootstrap.files.parcels import Channel
+
+T = TypeVar("T")
+
+
+class _Bridge:
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._loop = asyncio.get_running_loop()
+        self._lock = threading.Lock()
+        self._stopped = False
+        self._pending: Future[Any] | None = None
+
+    def read(self) -> bytes:
+        return self._wait(lambda: self._call.read(1))
+
+    def write(self, data: bytes) -> None:
+        if self._call.done:
+            raise EOFError
+        self._wait(lambda: self._call.write(1, data))
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+            if self._pending:
+                self._pending.cancel()
+
+    def _wait(self, start: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        with self._lock:
+            if self._stopped:
+                raise CancelledError
+            self._pending = pending = asyncio.run_coroutine_threadsafe(start(), self._loop)
+        return pending.result()
+
+
+async def run_on_port(call: Call, work: Callable[[Channel], None]) -> Any:
+    """Run `work`, then give the call's result. If cancelled, this waits until `work` has cleaned up."""
+    bridge = _Bridge(call)
+    # Not the loop's shared pool: long transfers would keep it from the name lookup that a reconnection needs.
+    pool = ThreadPoolExecutor(1, "ptc-ssh-transfer")
+    running = asyncio.wrap_future(pool.submit(work, Channel(bridge.read, bridge.write)))
+    pool.shutdown(wait=False)
+    try:
+        await asyncio.shield(running)
+    except EOFError:
+        await call.result()  # which raises the cause, if the host has one
+        raise OperationError("FS_BAD_TRANSFER", "the host ended the transfer before it was complete") from None
+    except Failure as failure:
+        raise OperationError(failure.code, failure.message) from None
+    finally:
+        bridge.stop()
+        if not running.done():
+            with anyio.CancelScope(shield=True):
+                await asyncio.gather(running, return_exceptions=True)
+    return await call.result()

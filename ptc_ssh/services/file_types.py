@@ -1,0 +1,100 @@
+"""What the file service takes and gives."""
+
+import os
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from ptc_ssh.errors import OperationError
+from remote_bootstrap.names import escape
+
+T = TypeVar("T")
+Path = str | bytes | os.PathLike[str]
+
+
+@dataclass(frozen=True, slots=True)
+class FileInfo:
+    path: str
+    """Absolute, as it was asked for: links in it are not resolved."""
+    type: Literal["file", "directory", "symlink", "other"]
+    size: int
+    mode: int
+    mtime: float
+    version: str
+    """Changes whenever the file does. Pass it to a write or an edit as `if_version`."""
+    is_symlink: bool
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+
+@dataclass(frozen=True, slots=True)
+class EditResult:
+    version: str
+    replacements: int
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    path: str
+    line_number: Annotated[int, Field(alias="lineNumber")]
+    line: str
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    bytes: int
+    total_bytes: int
+    """It can change while a large tree is still being compared."""
+
+
+@dataclass(frozen=True, slots=True)
+class TransferResult:
+    files: int
+    """Files and links that were written."""
+    unchanged: int
+    bytes: int
+    skipped: tuple[str, ...]
+    """What was left out, as `path: reason`."""
+
+
+class InvalidArgumentError(OperationError, ValueError):
+    """The host refused an argument, such as a malformed pattern or the workspace as a path to remove."""
+
+
+def host_path(path: Path) -> str:
+    """A path as it travels. Text may hold the escape for stray bytes, or the surrogates that `os` gives for them."""
+    name = os.fspath(path)
+    if isinstance(name, bytes):
+        return escape(name.decode("utf-8", "surrogateescape"))
+    return name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def checked(kind: type[T], value: Any) -> T:
+    """A value from the host, which is not trusted to be well formed."""
+    try:
+        result: T = value if type(value) is kind else _adapter(kind).validate_python(value)
+    except ValidationError as error:
+        raise OperationError("BAD_REPLY", f"the host's reply is malformed: {error.errors()[0]['msg']}") from None
+    return result
+
+
+@contextmanager
+def raising_value_errors() -> Iterator[None]:
+    try:
+        yield
+    except OperationError as error:
+        if error.code in ("FS_INVALID_ARGUMENT", "SEARCH_INVALID_PATTERN"):
+            raise InvalidArgumentError(error.code, error.message) from None
+        raise

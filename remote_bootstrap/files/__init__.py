@@ -1,0 +1,1 @@
+"""The file service. It runs unconfined, so every path goes through `fence`."""

@@ -1,0 +1,104 @@
+"""The stream that carries a file or a tree. Both ends run this code, in either direction.
+
+The sender offers files in batches, and the receiver answers each batch with one byte a file: whether it wants it.
+Folders and links go unasked, ahead of what they hold. An entry's path is one of a `Tree`.
+"""
+
+from __future__ import annotations
+
+import os
+import struct
+
+from remote_bootstrap.descriptors import CHUNK
+from remote_bootstrap.failures import Failure
+from remote_bootstrap.names import escape
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, Iterator
+
+FOLDER, LINK, FILE, OFFER, ASK, END = range(6)
+BATCH = 512
+MAX_SKIPPED = 1000
+
+_HEADER = struct.Struct("!BHHQqI")  # kind, mode, length of the path, size, mtime in seconds and nanoseconds
+_SECOND = 10**9
+
+
+def broken(problem: str) -> Failure:
+    return Failure("FS_BAD_TRANSFER", f"the transfer was stopped: {problem}")
+
+
+class Tally:
+    """What one end has seen. `on_change` is called as bytes move."""
+
+    def __init__(self, on_change: Callable[[Tally], None] | None = None) -> None:
+        self.files = self.unchanged = self.bytes = self.total_bytes = 0
+        self.skipped: list[str] = []
+        self._on_change = on_change
+
+    def moved(self, size: int) -> None:
+        self.bytes += size
+        if self._on_change:
+            self._on_change(self)
+
+    def skip(self, path: str, reason: str) -> None:
+        if len(self.skipped) < MAX_SKIPPED:
+            self.skipped.append(f"{escape(path[1:])}: {reason}")
+
+    def summary(self) -> dict[str, Any]:
+        return {"files": self.files, "unchanged": self.unchanged, "bytes": self.bytes, "skipped": self.skipped}
+
+
+class Channel:
+    """Buffers both ways over blocking `read` and `write`, so that small files share packets."""
+
+    def __init__(self, read: Callable[[], bytes], write: Callable[[bytes], None]) -> None:
+        self._read, self._write = read, write
+        self._inbox, self._position = b"", 0
+        self._outbox: list[bytes] = []
+        self._unsent = 0
+
+    def put(self, data: bytes) -> None:
+        self._outbox.append(data)
+        self._unsent += len(data)
+        if self._unsent >= CHUNK:
+            self.flush()
+
+    def put_entry(self, kind: int, path: str = "", mode: int = 0, size: int = 0, mtime_ns: int = 0) -> None:
+        name = os.fsencode(path)
+        self.put(_HEADER.pack(kind, mode & 0o777, len(name), size, *divmod(mtime_ns, _SECOND)) + name)
+
+    def flush(self) -> None:
+        if self._unsent:
+            self._write(b"".join(self._outbox))
+        self._outbox, self._unsent = [], 0
+
+    def pieces(self, size: int) -> Iterator[bytes]:
+        while size:
+            if self._position == len(self._inbox):
+                self._inbox, self._position = self._read(), 0
+                if not self._inbox:
+                    raise EOFError
+            piece = self._inbox[self._position : self._position + size]
+            self._position += len(piece)
+            size -= len(piece)
+            yield piece
+
+    def take(self, size: int) -> bytes:
+        end = self._position + size
+        if end > len(self._inbox):
+            return b"".join(self.pieces(size))
+        self._position = end
+        return self._inbox[end - size : end]
+
+    def take_entry(self) -> tuple[int, str, int, int, int]:
+        """Kind, path, mode, size and mtime. The path cannot lead out of the tree."""
+        kind, mode, length, size, seconds, nanoseconds = _HEADER.unpack(self.take(_HEADER.size))
+        path = os.fsdecode(self.take(length))
+        closed = path + "/"
+        if closed[0] != "/" or "//" in closed or "/./" in closed or "/../" in closed or "\0" in path:
+            raise broken(f"the other side sent the illegal name {path[:200]!r}")
+        if kind > END or nanoseconds >= _SECOND:
+            raise broken("the other side sent a malformed entry")
+        return kind, path, mode & 0o777, size, seconds * _SECOND + nanoseconds
