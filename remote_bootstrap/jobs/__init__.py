@@ -1,0 +1,1 @@
+"""Commands that go on after the call that started them."""
