@@ -28,7 +28,7 @@ class Commands:
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
             env={name: os.environ[name] for name in _INHERITED if name in os.environ},
-            cwd="/",
+            cwd=os.path.expanduser("~"),
             start_new_session=True,
             limit=_CHUNK,
         )

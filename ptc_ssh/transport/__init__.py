@@ -3,9 +3,9 @@
 from ptc_ssh.config.models import BackendConfig
 from ptc_ssh.errors import ConfigError
 from ptc_ssh.transport.base import Transport
-from ptc_ssh.transport.prompts import Prompt, PromptCallback
+from ptc_ssh.transport.prompts import Prompt, PromptCallback, no_prompts
 
-__all__ = ["Prompt", "PromptCallback", "Transport", "create_transport"]
+__all__ = ["Prompt", "PromptCallback", "Transport", "create_transport", "no_prompts"]
 
 ENTRY_POINT_GROUP = "ptc_ssh.backends"
 

@@ -1,75 +1,123 @@
-"""The transport of an ssh backend."""
+"""The transport of an ssh backend. Each login rereads ssh_config, then picks asyncssh or the system's `ssh`."""
 
 import asyncio
+import shutil
+from typing import Protocol
 
-import asyncssh
+from ptc_ssh.config.models import BackendConfig
+from ptc_ssh.errors import UnreachableError
+from ptc_ssh.transport.base import Channel, Receiver
+from ptc_ssh.transport.hop import Hop
+from ptc_ssh.transport.login import Login, NeedsOpenSshError
+from ptc_ssh.transport.openssh.connection import OpenSshConnection, live_master
+from ptc_ssh.transport.prompts import PromptCallback
+from ptc_ssh.transport.route import Destination, find_route
 
-from ptc_ssh.errors import AuthenticationError, ConnectError, HostKeyError, UnreachableError
 
+class _Connection(Protocol):
+    client: str
 
-class _Session(asyncssh.SSHClientSession):
-    def __init__(self, receiver):
-        self.receiver = receiver
+    @property
+    def alive(self) -> bool: ...
 
-    def connection_made(self, chan):
-        self.chan = chan
+    async def log_in(self, login: Login, command: str, stdin: bytes, receiver: Receiver) -> Channel:
+        """Connect, and run the first command."""
 
-    def data_received(self, data, datatype):
-        (self.receiver.stderr_received if datatype else self.receiver.stdout_received)(data)
+    async def open(self, login: Login, command: str, stdin: bytes, receiver: Receiver) -> Channel: ...
 
-    def eof_received(self):
-        return True
+    def abort(self) -> None: ...
 
-    def connection_lost(self, exc):
-        self.receiver.channel_closed(self.chan.get_returncode())
-
-    def write(self, data):
-        try:
-            self.chan.write(data)
-        except OSError:
-            pass
-
-    def close(self):
-        self.chan.close()
+    async def aclose(self) -> None: ...
 
 
 class SshTransport:
     resumable = True
 
-    def __init__(self, config, prompt):
-        self.name = config.host
+    def __init__(self, config: BackendConfig, prompt: PromptCallback | None) -> None:
+        self._destination = Destination.of(config)
+        self.name = self._destination.host
+        self.client: str | None = None
+        """What made the latest connection: "asyncssh" or "openssh"."""
         self._config = config
-        self._conn = None
+        self._prompt = prompt
+        self._timeout_s = config.connect_timeout_s
+        self._connection: _Connection | None = None
+        self._dialling = asyncio.Lock()
+        self._drops = 0
+        self._closing: set[asyncio.Task[None]] = set()
+        self._approved_host_keys: set[tuple[str, bytes]] = set()
 
-    async def open(self, command, stdin, receiver):
-        c = self._config
-        try:
-            if self._conn is None or self._conn.is_closed():
-                self._conn = await asyncssh.connect(
-                    c.host, c.port or (), username=c.user or (), config=[c.ssh_config] if c.ssh_config else (),
-                    connect_timeout=c.connect_timeout_s, agent_forwarding=False, x11_forwarding=False,
-                    encryption_algs="^aes128-gcm@openssh.com",
-                )  # fmt: skip
-            _, session = await self._conn.create_session(
-                lambda: _Session(receiver), command, encoding=None, request_pty=False, window=1 << 26
-            )
-        except asyncssh.HostKeyNotVerifiable as error:
-            raise HostKeyError(f"{self.name}: {error}") from None
-        except asyncssh.PermissionDenied as error:
-            raise AuthenticationError(f"{self.name}: {error}") from None
-        except asyncssh.ChannelOpenError as error:
-            raise ConnectError(f"{self.name}: {error}") from None
-        except (OSError, asyncssh.Error) as error:
-            raise UnreachableError(f"{self.name}: {error}") from None
-        session.write(stdin)
-        return session
+    async def open(self, command: str, stdin: bytes, receiver: Receiver) -> Channel:
+        login = Login(self._timeout_s, self._prompt)
+        async with self._dialling:
+            connection = self._connection
+            if connection is None or not connection.alive:
+                self._retire()
+                return await self._dial(login, command, stdin, receiver)
+        return await connection.open(login, command, stdin, receiver)
 
-    def drop(self):
-        if self._conn:
-            self._conn.abort()
-        self._conn = None
+    def drop(self) -> None:
+        self._drops += 1
+        if self._connection:
+            self._connection.abort()
+        self._retire()
 
-    async def aclose(self):
-        if self._conn:
-            self._conn.close()
-            await asyncio.wait_for(self._conn.wait_closed(), 2)
+    async def aclose(self) -> None:
+        self._drops += 1
+        self._retire()
+        if self._closing:
+            await asyncio.wait(self._closing)
+
+    async def _dial(self, login: Login, command: str, stdin: bytes, receiver: Receiver) -> Channel:
+        config, drops = self._config, self._drops
+
+        async def log_in(connection: _Connection) -> Channel:
+            try:
+                channel = await connection.log_in(login, command, stdin, receiver)
+                if drops != self._drops:
+                    raise UnreachableError(f"The connection to {self.name} was given up while it was being made.")
+            except BaseException:
+                connection.abort()
+                await asyncio.shield(self._close_later(connection))
+                raise
+            self._connection, self.client = connection, connection.client
+            return channel
+
+        async with login.deadline(self.name):
+            route = await find_route(self._destination)
+            masters = [await live_master(hop) for hop in route if config.transport != "asyncssh"]
+        self._timeout_s = login.timeout_s = self._connect_timeout(route[-1])
+
+        if config.transport != "openssh" and not any(masters):
+            from ptc_ssh.transport.native.connection import NativeConnection
+
+            try:
+                return await log_in(
+                    NativeConnection(route, self._approved_host_keys, forward_agent=config.forward_agent)
+                )
+            except NeedsOpenSshError:
+                if config.transport == "asyncssh" or not shutil.which("ssh"):
+                    raise
+        # After a drop, the master is likely to sit on the same dead network.
+        patience_s = min(config.heartbeat_s, login.timeout_s) if drops else login.timeout_s
+        return await log_in(
+            OpenSshConnection(self._destination, route[-1], masters[-1], patience_s, forward_agent=config.forward_agent)
+        )
+
+    def _connect_timeout(self, hop: Hop) -> float:
+        seconds = hop.get("connecttimeout")
+        if "connect_timeout_s" in self._config.model_fields_set or not seconds.isdigit():
+            return self._config.connect_timeout_s
+        # ssh's limit ends with the greeting, and ours with the login, so a short one must not carry over.
+        return max(int(seconds), self._config.connect_timeout_s)
+
+    def _retire(self) -> None:
+        if self._connection:
+            self._close_later(self._connection)
+        self._connection = None
+
+    def _close_later(self, connection: _Connection) -> asyncio.Task[None]:
+        task = asyncio.create_task(connection.aclose())
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)
+        return task

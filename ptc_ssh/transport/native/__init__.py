@@ -1,0 +1,1 @@
+"""The asyncssh transport. It logs in as `ssh` would, given the same settings."""

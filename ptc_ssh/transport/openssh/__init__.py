@@ -1,0 +1,1 @@
+"""The transport that runs the system's `ssh`."""
