@@ -2,11 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from ptc_ssh.tools.content import Image
+from ptc_ssh.tools.content import Image, Output, blocks, default_rendering
 from ptc_ssh.tools.context import ToolContext
+from ptc_ssh.tools.escalation import ESCALATION_FIELDS
+from ptc_ssh.tools.results import ToolError
+from ptc_ssh.tools.schema import Schema
 from ptc_ssh.tools.tool import BaseTool
+
+_MAX_ATTACHMENT = 32 * 1024 * 1024
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -20,6 +26,39 @@ class HostTool(BaseTool):
     """Whether the helper may hand the value straight to a program."""
     attach: Callable[[Any, bytes], Image] | None = None
     """Makes an image for the model from the value and the bytes that the operation wrote to port 1."""
+
+    @cached_property
+    def parameters(self) -> Schema:
+        # Ignoring a misnamed argument, such as `cwd` for `workdir`, would do the wrong thing and report success.
+        return {**super().parameters, "additionalProperties": False}
+
+    @cached_property
+    def _integers(self) -> frozenset[str]:
+        fields = self.parameters["properties"]
+        return frozenset(name for name, schema in fields.items() if schema.get("type") == "integer")
+
+    async def run(self, params: dict[str, Any], ctx: ToolContext) -> Any:
+        link, owner = ctx.backend.link, ctx.caller.session.owner
+        if self.attach is None:
+            return await link.call(self.op, params, policy=ctx.policy, owner=owner)
+        async with link.open(self.op, params, policy=ctx.policy, owner=owner) as call:
+            data = bytearray()
+            while chunk := await call.read(1):
+                data += chunk
+                if len(data) > _MAX_ATTACHMENT:
+                    raise ToolError(f"the host sent over {_MAX_ATTACHMENT >> 20} MiB", "INVALID_TOOL_OUTPUT")
+            value = await call.result()
+        rendering = self.render(ctx.arguments, value) if self.render else default_rendering(value)
+        return Output(value, (*blocks(rendering), self.attach(value, bytes(data))))
+
+    def prepare(self, args: dict[str, Any], ctx: ToolContext) -> dict[str, Any]:
+        # JSON Schema counts 2.0 as an integer, and Python does not.
+        params = {
+            name: int(value) if name in self._integers else value
+            for name, value in args.items()
+            if name not in ESCALATION_FIELDS
+        }
+        return self.params(params, ctx) if self.params else params
 
 
 def with_one_shot(args: dict[str, Any], ctx: ToolContext) -> dict[str, Any]:

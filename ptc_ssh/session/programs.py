@@ -1,0 +1,80 @@
+"""Runs a program with an agent's tools bound, and chooses its sandbox."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+from ptc_ssh.backend import Backend
+from ptc_ssh.config.models import SandboxPolicy
+from ptc_ssh.errors import PtcError
+from ptc_ssh.runtime.types import Binding, ErrorClass, Language, RunRequest, RunResult
+from ptc_ssh.session.dispatch import ToolDispatcher
+from ptc_ssh.tools.content import Block
+from ptc_ssh.tools.context import ToolContext
+from ptc_ssh.tools.escalation import MODES
+from ptc_ssh.tools.host_tool import HostTool
+from ptc_ssh.tools.view import View
+
+_ERROR_CLASS = ErrorClass("ToolCallError", "toolName")
+_EVIDENCE = 4000
+_WRITING_TOOLS = ("bash", "write", "edit")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodeResult(RunResult):
+    contexts: tuple[Block, ...] = ()
+    """The images and notes that the program's calls added for the model."""
+    calls: str = ""
+    """After a failure: which calls the program had made, in words."""
+    advice: str | None = None
+    """After a sandbox denial: the setting that would allow it."""
+
+
+def program_policy(tools: SandboxPolicy, configured: SandboxPolicy | None, view: View) -> SandboxPolicy:
+    """The tools' policy, narrowed by `program_sandbox` or else by what the agent's tools may do."""
+    if configured is not None:
+        narrowed = {name: getattr(configured, name) for name in configured.model_fields_set}
+        narrowed["mode"] = min(narrowed.get("mode", tools.mode), tools.mode, key=MODES.index)
+        narrowed["network"] = configured.network and tools.network
+        narrowed["hide"] = tuple(dict.fromkeys((*tools.hide, *configured.hide)))
+        return tools.model_copy(update=narrowed)
+    if any(isinstance(view.tools.get(name), HostTool) for name in _WRITING_TOOLS):
+        return tools
+    return tools.model_copy(update={"mode": "read-only"})
+
+
+async def run_program(backend: Backend, language: Language, ctx: ToolContext, request: RunRequest) -> CodeResult:
+    """Run `request` as the body of the call `ctx`, which from here on is cancelled through `ctx.stop`."""
+    await backend.link.start()
+    ctx.stop = request.cancellation
+    dispatcher, view = ToolDispatcher(ctx), ctx.agent.view()
+    names = view.derive("names", lambda: dict.fromkeys(view.tools, _dispatched))
+    runtime = backend.runtime(language)
+    bindings = [Binding("tools", names, _ERROR_CLASS, dispatcher)]
+    spec = runtime.resolve(replace(request, bindings=bindings, on_log=ctx.caller.on_log))
+    result = await runtime.run(spec)
+    error = result.error
+    if error and error.kind == "timeout" and dispatcher.approval_s >= 0.05:
+        error = replace(error, message=f"{error.message} ({dispatcher.approval_s:.1f} s went on waiting for approval.)")
+    return CodeResult(
+        logs=result.logs,
+        value=result.value,
+        has_value=result.has_value,
+        error=error,
+        sandbox=result.sandbox,
+        contexts=tuple(ctx.contexts),
+        calls=dispatcher.describe_calls() if error else "",
+        advice=await _advice(backend, spec.sandbox, result) if result.sandbox.denied else None,
+    )
+
+
+async def _advice(backend: Backend, policy: SandboxPolicy, result: RunResult) -> str | None:
+    evidence = "\n".join([*result.logs[-20:], result.error.message if result.error else ""])[-_EVIDENCE:]
+    try:
+        advice = await backend.link.call("helper.host.denial", {"text": evidence}, policy=policy)
+    except (PtcError, OSError):  # The run's own result matters more.
+        return None
+    return advice[:_EVIDENCE] if isinstance(advice, str) else None
+
+
+def _dispatched(_: Any) -> NoReturn:
+    raise AssertionError("the dispatcher serves every tool")

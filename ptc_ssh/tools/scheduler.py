@@ -1,0 +1,121 @@
+"""Keeps the calls of one program, or of one batch, in order.
+
+- Calls start in submission order, and each is classified just before it starts.
+- Parallel calls overlap, up to a limit. An exclusive one runs alone, from its hooks to its commit.
+- Calls commit in submission order, however their bodies finish.
+
+`_advance` makes every move that the state allows, without waiting, so calls that can start together share a packet.
+"""
+
+import asyncio
+import contextvars
+from collections import deque
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from ptc_ssh.tools.execution import Execution
+from ptc_ssh.tools.threads import outlast
+
+_MAX_WAITING = 256
+"""Finished calls that may wait behind a slow one. Direct calls are not held to the runtime's cap on pending calls."""
+
+
+class Scheduler:
+    def __init__(self, limit: int, on_commit: Callable[[Execution], None] | None = None) -> None:
+        self._limit = limit
+        self._on_commit = on_commit
+        self._loop = asyncio.get_running_loop()
+        self._context = contextvars.copy_context()
+        self._tasks: dict[object, asyncio.Task[None]] = {}
+        self._queued: deque[Execution] = deque()
+        self._uncommitted: deque[Execution] = deque()
+        self._running = 0
+        self._relayed = 0
+        """Uncommitted calls whose results pass through here. A direct result would overtake them."""
+        self._exclusive = self._consulting = self._reviewing = self._stopped = False
+        self._idle: asyncio.Future[None] | None = None
+
+    def submit(self, call: Execution) -> None:
+        if self._stopped:
+            call.drop()
+        else:
+            self._queued.append(call)
+            self._advance()
+
+    def stop(self, reason: str = "cancelled by the caller") -> None:
+        """Drop the queued calls, which leave no events, and cancel the running ones."""
+        if not self._stopped:
+            self._stopped = True
+            while self._queued:
+                self._queued.popleft().drop()
+            for call in self._uncommitted:
+                if not call.finished:
+                    call.interrupt(reason)
+
+    async def drain(self) -> None:
+        """Wait until every call has committed. Cancelling this stops them, and still waits."""
+        if self._uncommitted:
+            self._idle = self._loop.create_future()
+            await outlast(self._idle, self.stop)
+
+    def _advance(self) -> None:
+        uncommitted, queued = self._uncommitted, self._queued
+        while uncommitted and uncommitted[0].finished and not self._reviewing:
+            if review := uncommitted[0].commit():
+                self._reviewing = True
+                self._spawn(self, self._review(review))
+            else:
+                self._retire()
+        while queued and not (self._consulting or self._exclusive) and self._running < self._limit:
+            if len(uncommitted) - self._running >= _MAX_WAITING:
+                break
+            if not queued[0].is_parallel():
+                if uncommitted:
+                    break
+                self._exclusive = True
+            call = queued.popleft()
+            uncommitted.append(call)
+            self._running += 1
+            self._consulting = call.begin()
+            self._spawn(call, self._run(call, self._consulting))
+        if self._idle and not uncommitted:
+            self._idle.set_result(None)
+            self._idle = None
+
+    def _spawn(self, key: object, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks[key] = self._loop.create_task(work, context=self._context.copy())
+
+    async def _run(self, call: Execution, consults: bool) -> None:
+        call.task = self._tasks[call]
+        try:
+            try:
+                if consults and not call.ctx.cancelled:
+                    await call.consult()
+                call.route(may_be_direct=not self._relayed)
+            finally:
+                self._relayed += not call.direct
+                if consults:
+                    self._consulting = False
+                    self._advance()
+            await call.run()
+        finally:
+            del self._tasks[call]
+            call.task, call.finished = None, True
+            self._running -= 1
+            self._advance()
+
+    async def _review(self, review: Coroutine[Any, Any, None]) -> None:
+        try:
+            await review
+        finally:
+            del self._tasks[self]
+            self._reviewing = False
+            self._retire()
+            self._advance()
+
+    def _retire(self) -> None:
+        call = self._uncommitted.popleft()
+        self._relayed -= not call.direct
+        self._exclusive = False
+        if self._on_commit:
+            self._on_commit(call)

@@ -1,0 +1,57 @@
+"""Calling users' functions, which may be async or may block."""
+
+import asyncio
+import contextvars
+import inspect
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+from ptc_ssh.tools.context import ToolContext
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    # The schedulers set the limits. A small pool would deadlock once its threads all waited on nested calls.
+    return ThreadPoolExecutor(max_workers=4096, thread_name_prefix="ptc-ssh-tool")
+
+
+async def call_user(ctx: ToolContext, function: Callable[..., Any], *args: Any) -> Any:
+    """Await `function`, or run it in a thread. A thread cannot be stopped, so a cancellation waits for it."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*args)
+    context = contextvars.copy_context()
+    thread = asyncio.get_running_loop().run_in_executor(_pool(), context.run, _guarded, function, args)
+    await outlast(thread, lambda: setattr(ctx, "cancelled", True))
+    return await resolved(thread.result())
+
+
+def _guarded(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    try:
+        return function(*args)
+    except StopIteration as error:  # A future cannot hold it, and would never finish.
+        raise RuntimeError("the function raised StopIteration") from error
+
+
+async def resolved(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value
+
+
+async def outlast(future: "asyncio.Future[Any]", on_cancel: Callable[[], object]) -> None:
+    """Wait until `future` is done, even if this task is cancelled meanwhile, and only then let that through."""
+    try:
+        await asyncio.shield(future)
+    except asyncio.CancelledError:
+        import anyio
+
+        on_cancel()
+        # A cancelled anyio scope cancels every await in it again, unless it is shielded.
+        with anyio.CancelScope(shield=True):
+            while not future.done():
+                try:
+                    await asyncio.wait([future])
+                except asyncio.CancelledError:
+                    continue
+        future.exception()  # Nobody else will look at it, which asyncio would complain of.
+        raise
