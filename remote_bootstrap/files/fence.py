@@ -13,7 +13,7 @@ from remote_bootstrap.failures import Failure
 from remote_bootstrap.files import nofollow
 from remote_bootstrap.names import escape, unescape
 from remote_bootstrap.paths import is_within
-from remote_bootstrap.sandbox.layout import HIDDEN
+from remote_bootstrap.sandbox.layout import FULL_ACCESS, HIDDEN, WRITE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class Fence:
     def check(self, real: str, write: bool = False) -> None:
         refusal = self._layout.refusal(real, write)
         if refusal:
-            raise denial(refusal)
+            raise denial(f"{escape(real)} cannot be {'changed' if write else 'read'}: {refusal}")
         if self._is_private_process(real):
             raise denial(f"{escape(real)} describes a process, which file operations do not serve; use a command")
 
@@ -89,9 +89,10 @@ class Fence:
         self.check(real, True)
 
     def check_replaceable(self, real: str) -> None:
-        """For taking an entry away, or putting something other than a plain folder there."""
+        """For taking an entry away, or putting a link or a whole tree there. Guarded paths below need not exist."""
         self.check(real, True)
-        if self._layout.pinned(real):
+        below = real + "/"
+        if any(access < WRITE and path.startswith(below) for path, access in self._layout.rules.items()):
             raise denial(
                 f"{escape(real)} holds paths that the sandbox protects, so it cannot be moved, removed or replaced; "
                 "work on its other contents, or use the danger-full-access mode"
@@ -102,9 +103,7 @@ class Fence:
         if not real.startswith("/proc/"):
             return False
         number = real.split("/")[2]
-        return number.isdigit() and (
-            self._layout.mode != "danger-full-access" or os.path.exists(f"/proc/self/task/{number}")
-        )
+        return number.isdigit() and (self._layout.mode != FULL_ACCESS or os.path.exists(f"/proc/self/task/{number}"))
 
 
 def _read_link(path: str) -> str | None:

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from remote_bootstrap.files.fence import Fence
-from remote_bootstrap.files.parcels import FOLDER, Channel, Tally
+from remote_bootstrap.files.parcels import LINK, Channel, Tally
 from remote_bootstrap.files.receiver import Receiver
 from remote_bootstrap.files.sender import Sender
 
@@ -54,9 +54,9 @@ class _FencedReceiver(Receiver):
         return self._place.tree()
 
     def permit(self, path: str, kind: int | None) -> None:
-        if kind == FOLDER:
-            self._fence.check_writable(self._place.below(path))
-        elif kind is not None:
+        if kind == LINK:
             self._fence.check_replaceable(self._place.below(path))
+        elif kind is not None:
+            self._fence.check_writable(self._place.below(path))
         elif self._in_sight and not self._in_sight(path):
             self._fence.check(self._place.below(path))

@@ -75,8 +75,7 @@ def check_target(place: Place, expected: str | None) -> os.stat_result | None:
 
 
 def store(call: Call, place: Place, chunks: Iterable[bytes], expected: str | None) -> tuple[str, bool]:
-    """Write the file. Gives its new version, and whether it was created."""
-    place.fence.check_replaceable(place.real)
+    """Write the file at a place that was checked for writing. Gives its new version, and whether it was created."""
     old = check_target(place, expected)
     call.check()
     folder = place.folder(make=True)
