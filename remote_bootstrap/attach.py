@@ -8,17 +8,18 @@ import sys
 
 from remote_bootstrap.processes import messages
 
+SOCKET_NAME = "link"
 GONE = 71
 OTHER_MACHINE = 72
 
 
-def main(folder: str, name: str, hostname: str, pid: int, request: bytes) -> None:
+def main(folder: str, hostname: str, pid: int, request: bytes) -> None:
     if os.uname().nodename != hostname:
         os._exit(OTHER_MACHINE)
     try:
         os.chdir(folder)
         helper = socket.socket(socket.AF_UNIX)
-        helper.connect(name)
+        helper.connect(SOCKET_NAME)
         os.chdir("/")
     except (FileNotFoundError, ConnectionRefusedError):
         os._exit(GONE)

@@ -20,6 +20,7 @@ except (ImportError, OSError):
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_SET_SECCOMP = 1, 4, 22
 _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 36, 38
 _SECCOMP_MODE_FILTER = 2
+_CAPABILITY_VERSION = 0x20080522
 _LANDLOCK_RESTRICT_SELF = 446
 
 
@@ -51,8 +52,10 @@ def die_with_parent() -> None:
     _prctl_if_possible(_PR_SET_PDEATHSIG, 9)
 
 
-def forbid_new_privileges() -> None:
+def give_up_privileges() -> None:
+    """Drop every capability, which matters for root, and gain none from a program that is set-user-id."""
     call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    call("capset", _CAPABILITY_VERSION.to_bytes(4, sys.byteorder) + bytes(4), bytes(24))
 
 
 def enter_ruleset(fd: int) -> None:

@@ -1,7 +1,8 @@
-"""Questions about paths that need no I/O."""
+"""Questions about paths."""
 
 from __future__ import annotations
 
+import errno
 import os
 
 TYPE_CHECKING = False
@@ -26,3 +27,14 @@ def absolute(path: str, base: str, home: str) -> str:
     if path == "~" or path.startswith("~/"):
         return home + path[1:]
     return os.path.join(base, path)
+
+
+def find_program(name: str, search_path: str) -> str:
+    """What `execvp` would run."""
+    if "/" in name:
+        return name
+    for folder in search_path.split(":"):
+        path = os.path.join(folder or ".", name)
+        if os.access(path, os.X_OK) and os.path.isfile(path):
+            return path
+    raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)

@@ -58,6 +58,7 @@ class BackendConfig(Settings):
 
     # The host's programs and environment
     python: str | None = None
+    via_python: str | None = None
     program_python: str | None = None
     node: str | None = None
     provision: bool = False

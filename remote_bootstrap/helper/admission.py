@@ -25,12 +25,13 @@ def admit(connection: Connection, secret: bytes, caller: socket.socket) -> None:
             caller.settimeout(_PATIENCE_S)
             request, fds = messages.receive_bytes(caller, handshake.REQUEST_SIZE)
             with connection.loop.lock:
-                attempt, received, extra = handshake.check_request(secret, request, connection.last_attempt)
-                if len(fds) != 2 or (extra and not connection.lanes):
+                attempt, received, extra = handshake.check_request(secret, request, connection.last_resume)
+                if len(fds) != 2 or attempt in connection.attempts_since or (extra and not connection.lanes):
                     raise frames.WireError("there is no channel to join")
-                connection.last_attempt = attempt
+                connection.attempts_since.add(attempt)
                 endpoint = connection.endpoint
                 if not extra:
+                    connection.last_resume = attempt
                     endpoint.resume(received)
                     connection.drop()
                 hello = endpoint.signal(frames.HELLO, 0, handshake.make_answer(secret, request, endpoint.received))

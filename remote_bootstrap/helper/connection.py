@@ -40,7 +40,8 @@ class Connection:
         self.lanes: list[Lane] = []
         self.heard_at = time.monotonic()
         self.dismissed = False
-        self.last_attempt = 0
+        self.last_resume = 0
+        self.attempts_since: set[int] = set()
         self._unsent: deque[Any] = deque()
 
     def add_lane(self, fds: list[int], already_read: bytes = b"") -> Lane:
@@ -51,11 +52,8 @@ class Connection:
         return lane
 
     def drop(self) -> None:
-        for lane in self.lanes:
-            for fd in lane.fds:
-                self.loop.forget(fd)
-                os.close(fd)
-        self.lanes = []
+        while self.lanes:
+            self._remove(self.lanes[-1])
         self._unsent.clear()
 
     def send(self, frame: bytes) -> None:
@@ -67,6 +65,12 @@ class Connection:
         if self.lanes and (outgoing or self._unsent):
             self._unsent.extend(outgoing)
             self._write()
+
+    def _remove(self, lane: Lane) -> None:
+        self.lanes.remove(lane)
+        for fd in lane.fds:
+            self.loop.forget(fd)
+            os.close(fd)
 
     def _write(self) -> None:
         fd, unsent = self.lanes[0].output, self._unsent
@@ -95,7 +99,10 @@ class Connection:
         self.heard_at = time.monotonic()
         try:
             for frame in lane.decoder.feed(data):
-                self.dismissed |= frame[0] == frames.BYE
                 self.endpoint.receive(frame)
+                if frame[0] == frames.BYE:
+                    if lane is not self.lanes[0]:
+                        return self._remove(lane)
+                    self.dismissed = True
         except frames.WireError:
             self.drop()

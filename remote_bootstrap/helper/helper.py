@@ -15,6 +15,8 @@ from remote_bootstrap.helper.owner import Owner
 from remote_bootstrap.helper.state import State
 from remote_bootstrap.helper.workers import Workers
 from remote_bootstrap.processes.environment import LoginEnvironment
+from remote_bootstrap.sandbox.caches import WorkspaceCache
+from remote_bootstrap.sandbox.git import Repository
 from remote_bootstrap.sandbox.sandbox import Sandbox
 
 TYPE_CHECKING = False
@@ -38,11 +40,14 @@ class Helper:
         self.workers = Workers()
         self.connection = Connection(Loop(), marker, self._accept)
         self.login = LoginEnvironment(self)
+        self.repository = Repository(self.workspace)
+        self._cache: WorkspaceCache | None = None
         self.closing = False
         self.running: set[object] = set()
         """Commands and programs under way, which earn the longer lease."""
+        self.busy_at = 0.0
         self.deliveries: dict[int, Delivery] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._owners: dict[int | None, Owner] = {}
         self._sandboxes: dict[str, Sandbox] = {}
         self._operations: dict[str, Callable[..., Any]] = {}
@@ -55,8 +60,11 @@ class Helper:
     def path(self, path: str) -> str:
         return paths.absolute(path, self.workspace, self.home)
 
-    def environment(self) -> dict[str, str]:
-        return self.login.get()
+    def cache(self) -> WorkspaceCache:
+        with self._lock:
+            if self._cache is None:
+                self._cache = WorkspaceCache(self.home, self.workspace)
+            return self._cache
 
     def sandbox(self, policy: dict[str, Any]) -> Sandbox:
         key = repr(sorted(policy.items()))
@@ -69,7 +77,7 @@ class Helper:
         """The owner that the client calls `key`; `None` is the backend itself."""
         with self._lock:
             if key not in self._owners:
-                self._owners[key] = Owner(self.state.spill)
+                self._owners[key] = Owner(self.state.spill, self.grace)
             return self._owners[key]
 
     def close_owner(self, key: int | None) -> None:
@@ -90,6 +98,8 @@ class Helper:
             self.close_owner(key)
         for sandbox in list(self._sandboxes.values()):
             sandbox.close()
+        if self._cache is not None:
+            self._cache.close()
         self.state.remove()
 
     def _find_workspace(self, given: str | None) -> str:
@@ -122,7 +132,10 @@ class Helper:
         if delivery is not None:
             delivery.hand_over(request["deliver"], value, error)
         if call.afterwards is not None:
-            call.afterwards()
+            try:
+                call.afterwards()
+            except (OSError, Failure):  # It only prepares for a later operation, which will meet the same fault.
+                pass
 
     def _run(self, call: Call, request: dict[str, Any]) -> Any:
         name = request["op"]

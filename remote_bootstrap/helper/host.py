@@ -51,9 +51,13 @@ def environment(call: Call) -> dict[str, Any]:
     }
 
 
+def denial(call: Call, *, text: str) -> str | None:
+    return call.sandbox.denial(text)
+
+
 def ping(call: Call) -> None:
     pass
 
 
-def close_owner(call: Call, *, owner: int) -> None:
-    call.helper.close_owner(owner)
+def close_owner(call: Call, *, key: int) -> None:
+    call.helper.close_owner(key)

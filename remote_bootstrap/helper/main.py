@@ -65,7 +65,7 @@ class _Server:
         self._resumable = resumable
         self._leased = leased
         self._stopped = False
-        self._busy_at = self._beat_at = 0.0
+        self._beat_at = 0.0
         self._told_busy = False
 
     def serve(self, lane: list[int], already_read: bytes) -> None:
@@ -93,17 +93,19 @@ class _Server:
     def _tick(self) -> None:
         connection, now, busy = self._connection, time.monotonic(), bool(self._helper.running)
         if busy:
-            self._busy_at = now
+            self._helper.busy_at = now
         since_beat = now - self._beat_at
-        if since_beat >= self._helper.settings["heartbeat_s"] * 0.9 or (busy > self._told_busy and since_beat > _SETTLE_S):
-            connection.send(connection.endpoint.signal(frames.ACK, busy))
+        if since_beat >= self._helper.settings["heartbeat_s"] * 0.9 or (
+            busy > self._told_busy and since_beat > _SETTLE_S
+        ):
+            connection.send(connection.endpoint.signal(frames.ACK, frames.BUSY if busy else frames.IDLE))
             self._beat_at, self._told_busy = now, busy
         connection.flush()
 
     def _lease(self) -> float:
         """Work that ended while the client was away still earns the longer lease: its result is waiting."""
         settings = self._helper.settings
-        was_busy = self._busy_at >= self._connection.heard_at
+        was_busy = self._helper.busy_at >= self._connection.heard_at
         return float(max(settings["lease_s"], settings["busy_lease_s"] if was_busy else 0))
 
     def _finished(self) -> bool:

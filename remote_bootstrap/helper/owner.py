@@ -6,6 +6,7 @@ import os
 import threading
 
 from remote_bootstrap.failures import Cancelled
+from remote_bootstrap.processes import tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,17 +20,18 @@ _TAGS_PER_OWNER = 2**32
 
 
 class Owner:
-    def __init__(self, spill_folder: str) -> None:
+    def __init__(self, spill_folder: str, grace: float) -> None:
+        self.grace = grace
         self._spill_prefix = os.path.join(spill_folder, os.urandom(4).hex() + "-")
         # Random, so that no other session or helper on the host marks its processes with the same numbers.
-        first = (int.from_bytes(os.urandom(4), "big") // 4 + 1) * _TAGS_PER_OWNER
+        first = (int.from_bytes(os.urandom(4), "big") // 8 + 1) * _TAGS_PER_OWNER
         self.tags = range(first, first + _TAGS_PER_OWNER)
         self._unused_tags = iter(self.tags)
         self._changed = threading.Condition()
         self._calls: set[Call] = set()
         self._state: dict[Hashable, Any] = {}
         self._closers: list[Callable[[], object]] = []
-        self._closed = False
+        self._closed = self._has_processes = False
 
     def state(self, key: Hashable, factory: Callable[[], T]) -> T:
         with self._changed:
@@ -39,11 +41,12 @@ class Owner:
             return value
 
     def on_close(self, closer: Callable[[], object]) -> None:
-        """Closers run last in, first out, once the owner's calls have ended."""
+        """Closers run last in, first out, once the owner's calls and processes have ended."""
         self._closers.append(closer)
 
     def new_tag(self) -> int:
         """A number that marks one command's whole tree."""
+        self._has_processes = True
         return next(self._unused_tags)
 
     def new_spill(self) -> tuple[int, str]:
@@ -70,11 +73,16 @@ class Owner:
             for call in self._calls:
                 call.cancel()
             self._changed.wait_for(lambda: not self._calls, patience)
+        if self._has_processes:
+            tree.end(self._processes, self.grace)
         while self._closers:
             try:
                 self._closers.pop()()
             except Exception:  # One failure must not keep the rest from being cleaned up.
                 continue
+
+    def _processes(self) -> list[int]:
+        return tree.tagged(self.tags)
 
     def _remove_spills(self) -> None:
         with os.scandir(os.path.dirname(self._spill_prefix)) as entries:

@@ -8,10 +8,10 @@ import socket
 import stat
 import time
 
+from remote_bootstrap.attach import SOCKET_NAME
 from remote_bootstrap.failures import Failure
 from remote_bootstrap.paths import is_within
 
-SOCKET_NAME = "link"
 _ABANDONED_AFTER_S = 60
 
 
@@ -72,7 +72,7 @@ class State:
         os.mkdir(self.run, 0o700)
         try:
             # The lock lasts as long as this process, which is how later helpers know that the folder is in use.
-            self._lock = _lock(self.run, fcntl.LOCK_SH)
+            self._lock = lock_folder(self.run, fcntl.LOCK_SH)
             os.mkdir(self.spill, 0o700)
             os.close(os.open(self.empty_file, os.O_CREAT | os.O_WRONLY, 0o400))
             self.listener = socket.socket(socket.AF_UNIX)
@@ -91,7 +91,7 @@ class State:
             path = os.path.join(self.root, name)
             try:
                 if name.startswith("run-") and time.time() - os.lstat(path).st_mtime > _ABANDONED_AFTER_S:
-                    os.close(_lock(path, fcntl.LOCK_EX))
+                    os.close(lock_folder(path, fcntl.LOCK_EX))
                     _remove_tree(path)
             except OSError:
                 continue
@@ -101,7 +101,7 @@ class State:
         remove_if_empty(self.root, self.base)
 
 
-def _lock(folder: str, kind: int) -> int:
+def lock_folder(folder: str, kind: int) -> int:
     fd = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(fd, kind | fcntl.LOCK_NB)

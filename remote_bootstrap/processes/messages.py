@@ -45,7 +45,7 @@ def next_order(connection: socket.socket) -> tuple[Any, list[int]]:
     """The message is `None` once the helper has gone."""
     header, fds = receive_bytes(connection, 4)
     size = int.from_bytes(header, "big")
-    body = b""
+    body = bytearray()
     while len(body) < size:
         part, _ = receive_bytes(connection, size - len(body))
         if not part:

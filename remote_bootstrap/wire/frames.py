@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 # Kinds up to CLOSE are numbered, and kept until acknowledged.
 OPEN, DATA, EOF, CREDIT, CANCEL, CLOSE, ACK, HELLO, BYE = range(9)
 
+IDLE, BUSY = 1, 2
+"""In the port field of the helper's heartbeat: which lease applies."""
+
 MARKER_SIZE = 8
 MAX_PAYLOAD = 256 * 1024
 MAX_NOISE = 16 * 1024 * 1024

@@ -1,7 +1,8 @@
 """Joining a running link. Each side proves that it holds the link's secret, and neither sends it.
 
-The client numbers its attempts and the helper takes only a higher number than any before, so a proof that was
-overheard is worth nothing. The helper's proof covers the client's, so it answers that attempt alone.
+The client numbers its attempts and the helper takes each number once, and none from before the last
+resume, so a proof that was overheard is worth nothing. The helper's proof covers the client's, so it answers that
+attempt alone.
 """
 
 from __future__ import annotations

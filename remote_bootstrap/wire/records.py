@@ -12,7 +12,8 @@ def record(body: bytes) -> bytes:
 
 
 class RecordReader:
-    def __init__(self) -> None:
+    def __init__(self, limit: int = MAX_RECORD) -> None:
+        self._limit = limit
         self._buffer = bytearray()
 
     def feed(self, data: bytes) -> None:
@@ -24,8 +25,8 @@ class RecordReader:
         if len(buffer) < 4:
             return None
         size = int.from_bytes(buffer[:4], "big")
-        if size > MAX_RECORD:
-            raise WireError(f"a message of {size} bytes is over the limit of {MAX_RECORD}")
+        if size > self._limit:
+            raise WireError(f"a message of {size} bytes is over the limit of {self._limit}")
         if len(buffer) < 4 + size:
             return None
         body = buffer[4 : 4 + size]

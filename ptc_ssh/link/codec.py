@@ -1,0 +1,15 @@
+"""JSON on the client, behind one module."""
+
+from typing import Any
+
+import orjson
+
+loads = orjson.loads
+
+
+def dumps(value: Any) -> bytes:
+    """Raises `ValueError` for what JSON cannot carry."""
+    try:
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError as error:
+        raise ValueError(f"this cannot be sent as JSON: {error}") from None

@@ -1,0 +1,209 @@
+"""Operations on a host. The link starts a helper on first use, and another after one has been lost."""
+
+import asyncio
+import functools
+import itertools
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import anyio
+
+from ptc_ssh.config.models import BackendConfig, SandboxMode, SandboxPolicy
+from ptc_ssh.config.validate import validate
+from ptc_ssh.errors import ClosedError, PtcError, UnreachableError
+from ptc_ssh.link.call import Call, encode
+from ptc_ssh.link.connection import Connection
+from ptc_ssh.link.host import ConnectionEvent, HostInfo
+from ptc_ssh.transport import PromptCallback, Transport, create_transport
+
+_log = logging.getLogger("ptc_ssh")
+
+
+class Link:
+    def __init__(self, config: BackendConfig, prompt: PromptCallback | None = None) -> None:
+        self.config = config
+        self._outer: Link | None = None
+        if config.via:
+            from ptc_ssh.link.via import ViaTransport, outer_config
+
+            self._outer = Link(outer_config(config), prompt)
+            self._outer.subscribe(self._relay)
+            self.transport: Transport = ViaTransport(self._outer, config.via)
+        else:
+            self.transport = create_transport(config, prompt)
+        self.name = self.transport.name
+        self._connection: Connection | None = None
+        self._starting: asyncio.Task[None] | None = None
+        self._changed = asyncio.Event()
+        self._subscribers: list[Callable[[ConnectionEvent], None]] = []
+        self._owners = itertools.count(1)
+        self._used_owners: set[int] = set()
+        self._closed = False
+
+    @property
+    def host(self) -> HostInfo:
+        if self._connection is None:
+            raise PtcError(f"{self.name} is not connected yet. Enter the backend with `async with` first.")
+        return self._connection.host
+
+    @property
+    def connected(self) -> bool:
+        return self._connection is not None and self._connection.up and (self._outer is None or self._outer.connected)
+
+    def policy(self, sandbox: SandboxPolicy | SandboxMode | None) -> SandboxPolicy:
+        """A mode keeps the backend's other sandbox settings."""
+        if sandbox is None or isinstance(sandbox, SandboxPolicy):
+            return sandbox or self.config.sandbox
+        return _with_mode(self.config.sandbox, sandbox)
+
+    def subscribe(self, callback: Callable[[ConnectionEvent], None]) -> Callable[[], None]:
+        self._subscribers.append(callback)
+        return lambda: self._subscribers.remove(callback) if callback in self._subscribers else None
+
+    async def start(self) -> None:
+        """Returns once operations can be sent. Raises `ConnectError` if that takes past the connect timeout."""
+        while not self.connected:
+            if self._closed:
+                raise ClosedError(f"The backend {self.name} is closed.")
+            if self._connection is None or self._connection.ended:
+                if self._starting is None or self._starting.done():
+                    self._starting = asyncio.create_task(self._connect())
+                    self._starting.add_done_callback(lambda task: task.cancelled() or task.exception())
+                starting = self._starting
+                await asyncio.wait([starting])
+                if not starting.cancelled():
+                    starting.result()
+            elif self._outer is not None:
+                await self._outer.start()
+            else:
+                await self._wait_for_resume(self._connection)
+
+    def open(
+        self,
+        op: str,
+        params: dict[str, Any],
+        *,
+        policy: SandboxPolicy | None = None,
+        owner: int | None = None,
+        deliver: dict[str, int] | None = None,
+    ) -> "Opening":
+        """Use with `async with`. Leaving the block cancels the operation if it has not ended, and waits for it."""
+        request: dict[str, Any] = {"op": op, "params": params}
+        if policy is not None and policy is not self.config.sandbox:
+            request["policy"] = _plain(policy)
+        if owner is not None:
+            request["owner"] = owner
+            self._used_owners.add(owner)
+        if deliver is not None:
+            request["deliver"] = deliver
+        return Opening(self, encode(request))
+
+    async def call(
+        self, op: str, params: dict[str, Any], *, policy: SandboxPolicy | None = None, owner: int | None = None
+    ) -> Any:
+        async with self.open(op, params, policy=policy, owner=owner) as call:
+            return await call.result()
+
+    def new_owner(self) -> int:
+        """A key under which the host keeps one session's processes and files."""
+        return next(self._owners)
+
+    async def close_owner(self, owner: int) -> None:
+        """End all that the owner has on the host. With the link down, that happens when it is back."""
+        connection = self._connection
+        if owner in self._used_owners and connection is not None and not connection.ended:
+            self._used_owners.discard(owner)
+            call = Call(connection, encode({"op": "helper.host.close_owner", "params": {"key": owner}}))
+            await call.wait(self.patience)
+
+    async def aclose(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        with anyio.CancelScope(shield=True):
+            try:
+                if self._starting is not None and self._starting.cancel():
+                    await asyncio.wait([self._starting])
+                if self._connection is not None:
+                    await self._connection.aclose()
+            finally:
+                await self.transport.aclose()
+                self._tell(ConnectionEvent("closed"))
+
+    @property
+    def patience(self) -> float:
+        """The longest that the host may need to end something."""
+        return self.config.grace_ms / 1000 + 10
+
+    async def begin(self, request: bytes) -> Call:
+        while self._connection is None or not self.connected:
+            await self.start()
+        return Call(self._connection, request)
+
+    async def _connect(self) -> None:
+        if self._connection is not None:
+            await self._connection.aclose()
+        connection = Connection(self.config, self.transport, self._tell)
+        try:
+            await connection.start()
+        except BaseException:
+            await connection.aclose()
+            raise
+        self._connection = connection
+        self._tell(ConnectionEvent("connected"))
+
+    async def _wait_for_resume(self, connection: Connection) -> None:
+        connection.retry_now()
+        try:
+            async with asyncio.timeout(self.config.connect_timeout_s):
+                while not (connection.up or connection.ended):
+                    await self._changed.wait()
+        except TimeoutError:
+            raise UnreachableError(
+                f"{self.name} has been out of reach for {self.config.connect_timeout_s:g} s, "
+                f"so the operation did not run: {connection.trouble}"
+            ) from None
+
+    def _relay(self, event: ConnectionEvent) -> None:
+        if event.state in ("reconnecting", "resumed"):
+            self._tell(event)
+
+    def _tell(self, event: ConnectionEvent) -> None:
+        changed, self._changed = self._changed, asyncio.Event()
+        changed.set()
+        _log.info("%s: %s %s", self.name, event.state, event.detail)
+        for callback in list(self._subscribers):
+            try:
+                callback(event)
+            except Exception:
+                _log.exception("a connection callback failed")
+
+
+class Opening:
+    """An operation that starts when its block is entered."""
+
+    __slots__ = ("_call", "_link", "_request")
+
+    def __init__(self, link: Link, request: bytes) -> None:
+        self._link = link
+        self._request = request
+
+    async def __aenter__(self) -> Call:
+        self._call = await self._link.begin(self._request)
+        return self._call
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        if not self._call.done:
+            self._call.discard()
+            await self._call.wait(self._link.patience)
+
+
+@functools.lru_cache(maxsize=64)
+def _plain(policy: SandboxPolicy) -> dict[str, Any]:
+    return policy.model_dump(mode="json")
+
+
+@functools.lru_cache(maxsize=64)
+def _with_mode(policy: SandboxPolicy, mode: str) -> SandboxPolicy:
+    return policy if mode == policy.mode else validate(SandboxPolicy, {**_plain(policy), "mode": mode})

@@ -1,0 +1,135 @@
+"""The environment of a login on the host, captured once by a child that is free to hang or misbehave."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+import time
+
+from remote_bootstrap import descriptors
+from remote_bootstrap.failures import Failure
+from remote_bootstrap.processes import tree
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from remote_bootstrap.helper.helper import Helper
+
+_CREDENTIAL_WORDS = ("KEY", "PASSWORD", "PASSWD", "SECRET", "TOKEN", "CREDENTIAL")
+_OF_ONE_SHELL = ("_", "PWD", "OLDPWD", "SHLVL")
+_MAX_OUTPUT = 8 * 1024 * 1024
+
+
+def scrub(variables: dict[str, str]) -> dict[str, str]:
+    def dropped(name: str) -> bool:
+        return name.startswith(("DSH_", "PTC_")) or any(word in name for word in _CREDENTIAL_WORDS)
+
+    return {name: value for name, value in variables.items() if name not in _OF_ONE_SHELL and not dropped(name.upper())}
+
+
+class LoginEnvironment:
+    def __init__(self, helper: Helper) -> None:
+        self.warning: str | None = None
+        self._helper = helper
+        self._variables = scrub(dict(os.environ))
+        self._failure: Failure | None = None
+        self._done = threading.Event()
+        self._stopping, self._stop = os.pipe()
+        self._shell = os.environ.get("SHELL") or "/bin/sh"
+        self._marker = os.urandom(8).hex()
+
+    def start(self) -> None:
+        self._helper.workers.submit(self._capture)
+
+    def get(self) -> dict[str, str]:
+        self._done.wait()
+        if self._failure is not None:
+            raise Failure(self._failure.code, self._failure.message)
+        return dict(self._variables)
+
+    def stop(self) -> None:
+        os.write(self._stop, b"!")
+        self._done.wait(tree.KILL_PATIENCE_S)
+
+    def _capture(self) -> None:
+        setup = self._helper.settings["setup"]
+        try:
+            output, output_in = os.pipe()
+            try:
+                said = (self._run_confined if setup else self._run)(self._argv(setup), output, output_in)
+            finally:
+                os.close(output)
+            self._parse(said, setup)
+        except Failure as failure:
+            self._failure = failure
+        except OSError as error:
+            self._give_up(f"{self._shell} did not start ({error.strerror})", setup)
+        finally:
+            self._done.set()
+
+    def _argv(self, setup: str | None) -> list[str]:
+        name = os.path.basename(self._shell)
+        status = "$status" if name in ("csh", "tcsh", "fish") else "$?"
+        script = f"{setup or ''}\necho {self._marker} {status}; /usr/bin/env -0; echo {self._marker}"
+        if name in ("csh", "tcsh"):  # They take -l only by itself.
+            return [self._shell, "-c", f"if (-r ~/.login) source ~/.login\n{script}"]
+        return [self._shell, "-l", "-c", script]
+
+    def _run(self, argv: list[str], output: int, output_in: int) -> bytes:
+        """The start-up files are the user's own and out of the sandbox's reach, so they run as in any login."""
+        actions = [(os.POSIX_SPAWN_DUP2, output_in, number) for number in (1, 2)]
+        try:
+            defaults = (signal.SIGPIPE, signal.SIGXFSZ)
+            pid = os.posix_spawn(argv[0], argv, os.environ, file_actions=actions, setpgroup=0, setsigdef=defaults)
+        finally:
+            os.close(output_in)
+        try:
+            return self._collect(output)
+        finally:
+            tree.signal_all([-pid], signal.SIGKILL)
+            os.waitpid(pid, 0)
+
+    def _run_confined(self, argv: list[str], output: int, output_in: int) -> bytes:
+        """A set-up command may read files of the workspace, which confined work can write."""
+        from remote_bootstrap.processes.child import Child
+
+        helper, fds = self._helper, {1: output_in, 2: output_in}
+        try:
+            what = argv, self._variables, False
+            child = Child(helper.default_sandbox, helper.owner(None), what, helper.workspace, fds, False)
+        finally:
+            os.close(output_in)
+        with child:
+            said = self._collect(output)
+            child.terminate(0)
+        return said
+
+    def _collect(self, output: int) -> bytes:
+        deadline = time.monotonic() + self._helper.settings["login_timeout_s"]
+        said, last = bytearray(), f"\0{self._marker}\n".encode()
+        while len(said) < _MAX_OUTPUT and time.monotonic() < deadline:
+            if descriptors.readable((output, self._stopping), deadline - time.monotonic()) != [output]:
+                break
+            data = os.read(output, descriptors.CHUNK)
+            said += data
+            if not data or last in said[-len(data) - len(last) :]:
+                break
+        return bytes(said)
+
+    def _parse(self, said: bytes, setup: str | None) -> None:
+        noise, *parts = said.split(self._marker.encode())
+        last_words = noise.decode(errors="replace").strip()[-300:] if setup else ""
+        if len(parts) < 2:
+            limit = self._helper.settings["login_timeout_s"]
+            why = f"the login shell ended early or took over {limit:g} s (`login_timeout_s`)"
+            return self._give_up(f"{why}: {last_words}" if last_words else why, setup)
+        status, _, dump = parts[-2].partition(b"\n")
+        if setup and status.strip() != b"0":
+            return self._give_up(f"it ended with status {status.strip().decode(errors='replace')}: {last_words}", setup)
+        pairs = (os.fsdecode(entry).partition("=") for entry in dump.split(b"\0"))
+        self._variables = scrub({name: value for name, equals, value in pairs if name and equals}) or self._variables
+
+    def _give_up(self, why: str, setup: str | None) -> None:
+        if setup:
+            self._failure = Failure("SETUP_FAILED", f"the `setup` command failed, so nothing ran; {why}")
+        self.warning = f"commands run with the plain environment, because {why}"

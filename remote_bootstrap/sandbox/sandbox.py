@@ -1,0 +1,214 @@
+"""One policy in use: its layout, the backend that holds it, and the resident processes confined by it."""
+
+from __future__ import annotations
+
+import os
+import socket
+import sys
+import threading
+
+from remote_bootstrap.failures import Failure
+from remote_bootstrap.names import escape
+from remote_bootstrap.processes import messages
+from remote_bootstrap.processes.resident import Role
+from remote_bootstrap.sandbox import defaults
+from remote_bootstrap.sandbox.layout import FULL_ACCESS, WRITE, Layout
+from remote_bootstrap.sandbox.mechanism import Mechanism
+from remote_bootstrap.sandbox.policy import Planner
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, Iterator
+
+    from remote_bootstrap.helper.helper import Helper
+    from remote_bootstrap.processes.resident import Resident
+    from remote_bootstrap.sandbox.rulesets import Ruleset
+
+_SPAWNER = Role("processes.spawner.main", starts_commands=True)
+_REMEDY = (
+    "Install bubblewrap there (`ptc-ssh provision bubblewrap` needs no root) and allow user namespaces, "
+    "or choose the sandbox mode danger-full-access."
+)
+
+
+class Sandbox:
+    def __init__(self, helper: Helper, policy: dict[str, Any]) -> None:
+        self.confined = policy["mode"] != FULL_ACCESS
+        self.pools: dict[str, Any] = {}
+        """The warm processes of each language."""
+        self._helper = helper
+        self._policy = policy
+        self._lock = threading.RLock()
+        self._planning = threading.Lock()
+        self._planner = Planner(helper, policy) if self.confined else None
+        self._open = Layout(FULL_ACCESS)
+        self._mechanism = None if self.confined else Mechanism()
+        self._spawner: Resident | None = None
+        self._residents: list[Resident] = []
+        self._facts: tuple[Layout, dict[str, Any]] | None = None
+        self._closed = False
+
+    @property
+    def layout(self) -> Layout:
+        if self._planner is None:
+            return self._open
+        with self._planning:
+            return self._planner.current()
+
+    @property
+    def mechanism(self) -> Mechanism:
+        """The backend, which is chosen by really starting the spawner under each in turn."""
+        if self._mechanism is not None:
+            return self._mechanism
+        with self._lock:
+            if self._mechanism is None:
+                self._mechanism = self._probe()
+            return self._mechanism
+
+    def facts(self) -> dict[str, Any]:
+        if not self.confined:
+            return {"mode": FULL_ACCESS}
+        layout = self.layout
+        if self._facts is None or self._facts[0] is not layout:
+            gaps = [escape(gap) for gap in self.mechanism.gaps(layout)]
+            facts = {"mode": layout.mode, "backend": self.mechanism.name, "gaps": gaps}
+            self._facts = layout, {**facts, "enforcement": "partial" if gaps else "full"}
+        return dict(self._facts[1])
+
+    def environment(self) -> dict[str, str]:
+        variables = self._helper.login.get()
+        if self.confined and not self._helper.settings["forward_agent"]:
+            variables.pop("SSH_AUTH_SOCK", None)
+        if self._policy["mode"] == "workspace-write":
+            if "TMPDIR" in variables and self.layout.access(os.path.realpath(variables["TMPDIR"])) != WRITE:
+                variables["TMPDIR"] = "/tmp"
+            if not self._policy["user_caches"]:
+                variables.update(self._helper.cache().variables(variables))
+        return {**variables, **self._helper.settings["env"]}
+
+    def denial(self, text: str) -> str | None:
+        if not self.confined or not text:
+            return None
+        from remote_bootstrap.sandbox.denials import advice
+
+        found = advice(text, self.layout, self._helper.workspace, self._policy["network"])
+        return found and f"{found[0].upper()}{found[1:]}."
+
+    def spawner(self) -> tuple[Resident, Ruleset | None]:
+        """The spawner, confined by the layout as it is now, and the rules that its next command must enter."""
+        with self._lock:
+            mechanism, layout = self.mechanism, self.layout
+            if self._spawner is None or not self._spawner.alive() or not mechanism.refresh(self._spawner, layout):
+                self._spawner = self.start(_SPAWNER)  # An earlier one stays, with what runs in it.
+            return self._spawner, self._held(lambda: mechanism.rules_for_command(layout))
+
+    def start(self, role: Role) -> Resident:
+        with self._lock:
+            return self._held(lambda: self._start(self.mechanism, role))
+
+    def is_current(self, resident: Resident) -> bool:
+        with self._lock:
+            return resident.alive() and self._held(lambda: self.mechanism.refresh(resident, self.layout))
+
+    def socket(self, family: int) -> socket.socket:
+        if self._policy["network"] or not self.confined:
+            return socket.socket(family)
+        return socket.socket(fileno=self._descriptors("socket", int(family))[0])
+
+    def openpty(self) -> tuple[int, int]:
+        """A terminal's two ends, made where confined commands can find it by name."""
+        master, slave = self._descriptors("terminal")
+        return master, slave
+
+    def process_ended(self) -> None:
+        if self._policy["mode"] == "workspace-write":
+            self._helper.repository.process_ended()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        for pool in list(self.pools.values()):
+            pool.close()
+        for resident in self._residents:
+            resident.dismiss()
+        for resident in self._residents:
+            resident.wait()
+        if self._residents:
+            self.process_ended()
+
+    def _descriptors(self, *order: Any) -> list[int]:
+        with self.spawner()[0].ask(order) as answer:
+            _, number, fds = messages.next_report(answer)
+        if not fds:
+            raise OSError(number, os.strerror(number))
+        return fds
+
+    def _start(self, mechanism: Mechanism, role: Role) -> Resident:
+        if self._closed:
+            raise Failure("ABORTED", "the backend is closing")
+        resident = mechanism.start(role, self.layout)
+        self._residents = [*(old for old in self._residents if not old.ended), resident]
+        return resident
+
+    def _held(self, step: Callable[[], Any]) -> Any:
+        try:
+            return step()
+        except Failure as failure:
+            if failure.code != "SANDBOX_UNAVAILABLE" or failure.message.endswith(_REMEDY):
+                raise
+            raise self._unavailable([f"{self.mechanism.name or 'the spawner'}: {failure.message}"]) from None
+
+    def _probe(self) -> Mechanism:
+        problems = []
+        for name, make in self._candidates():
+            try:
+                mechanism = make()
+                self._spawner = self._start(mechanism, _SPAWNER)
+                return mechanism
+            except Failure as failure:
+                problems.append(f"{name}: {failure.message}")
+        raise self._unavailable(problems)
+
+    def _candidates(self) -> Iterator[tuple[str, Callable[[], Mechanism]]]:
+        helper, policy, planner = self._helper, self._policy, self._planner
+        if planner is None or sys.platform != "linux":
+            return
+        devices = _expand(policy["devices"])
+        sockets = [*defaults.NAME_SERVICES, *planner.revealed]
+        if policy["backend"] != "landlock":
+            from remote_bootstrap.sandbox import bubblewrap
+
+            # One that confined work could have written would run unconfined.
+            programs = bubblewrap.candidates(os.path.join(helper.home, defaults.PROVISIONED))
+            trusted = [path for path in programs if self.layout.access(path) != WRITE]
+            if not trusted:
+                yield "bubblewrap", _not_installed
+            for path in trusted:
+                arguments = path, policy["network"], devices, sockets, helper.state.empty_file
+                yield "bubblewrap", lambda: bubblewrap.Bubblewrap(*arguments)  # noqa: B023
+        if policy["backend"] != "bubblewrap":
+            from remote_bootstrap.sandbox.landlock import Landlock
+
+            reachable = [*sockets, helper.workspace]
+            yield "landlock", lambda: Landlock(policy["network"], devices, reachable, planner.hidden_by_user)
+
+    def _unavailable(self, problems: list[str]) -> Failure:
+        why = "; ".join(problems) or "confinement needs Linux"
+        mode = self._policy["mode"]
+        return Failure("SANDBOX_UNAVAILABLE", f"the host cannot give the {mode} sandbox ({why}). {_REMEDY}")
+
+
+def _not_installed() -> Mechanism:
+    raise Failure("SANDBOX_UNAVAILABLE", "bwrap is not on the PATH, outside the writable folders")
+
+
+def _expand(patterns: list[str]) -> list[str]:
+    if not patterns:
+        return []
+    import glob
+
+    devices = sorted({os.path.realpath(path) for pattern in patterns for path in glob.glob(pattern)})
+    for device in devices:
+        if not device.startswith("/dev/"):
+            raise Failure("BAD_POLICY", f"`sandbox.devices` takes paths under /dev, and {device} is not one")
+    return devices

@@ -1,0 +1,54 @@
+"""Finding the Unix sockets that are served from outside a sandbox. Whatever answers on one is not confined."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+
+from remote_bootstrap.paths import is_within
+from remote_bootstrap.processes import tree
+
+_LISTENING = re.compile(rb" 00010000 000[15] 01 +(\d+) (/.*)")
+
+
+class OutsideSockets:
+    def __init__(self, allowed: list[str]) -> None:
+        self._allowed = allowed
+        self._known: dict[tuple[bytes, bytes], list[str]] = {}
+        self._paths: frozenset[str] = frozenset()
+
+    def current(self, residents: list[int]) -> frozenset[str]:
+        """`residents` are the processes whose descendants count as inside."""
+        with open("/proc/net/unix", "rb", buffering=0) as table:
+            listening = set(_LISTENING.findall(table.read()))
+        if listening != self._known.keys():
+            fresh = {key: self._files(os.fsdecode(key[1])) for key in listening - self._known.keys()}
+            inside = _held_by(residents) if any(fresh.values()) else set()
+            fresh.update({key: [] for key in fresh if f"socket:[{int(key[0])}]" in inside})
+            self._known = {key: fresh.get(key, self._known.get(key, [])) for key in listening}
+            self._paths = frozenset(path for paths in self._known.values() for path in paths)
+        return self._paths
+
+    def _files(self, address: str) -> list[str]:
+        # ssh binds its control socket under a longer, temporary name and then links it into place.
+        path = os.path.realpath(address if os.path.lexists(address) else address.rpartition(".")[0])
+        return [path] if is_reachable(path) and not any(is_within(path, folder) for folder in self._allowed) else []
+
+
+def is_reachable(path: str) -> bool:
+    try:
+        return stat.S_ISSOCK(os.stat(path).st_mode) and os.access(path, os.W_OK)
+    except OSError:
+        return False
+
+
+def _held_by(residents: list[int]) -> set[str]:
+    held = set()
+    for pid in tree.descendants(residents) if residents else ():
+        try:
+            for fd in os.listdir(f"/proc/{pid}/fd"):
+                held.add(os.readlink(f"/proc/{pid}/fd/{fd}"))
+        except OSError:
+            continue
+    return held
