@@ -36,6 +36,7 @@ class Calls:
         self._on_violation = on_violation
         self._dispatchers = {b.global_name: b.dispatcher or _Functions(b.functions) for b in bindings}
         self._closed = False
+        self._changed = asyncio.Event()
         self._turns = 0
         self._on_host: set[Call] = set()
 
@@ -56,32 +57,48 @@ class Calls:
     async def run_on_host(
         self, call_id: int, op: str, params: dict[str, Any], policy: SandboxPolicy | None, owner: int | None
     ) -> Any:
-        # The program may have the outcome, and call again, before our copy has been read: so release it now.
-        if self._closed or not self._control.release(call_id):
-            raise OperationError("ABORTED", "the program ended before this call started")
         deliver = {"run": self.run.id, "turn": self._turns, "id": call_id}
+        try:
+            opening = self._link.open(op, params, policy=policy, owner=owner, deliver=deliver)
+        except (OperationError, ValueError) as error:
+            self.fail(call_id, str(error))
+            raise
         self._turns += 1
-        async with self._link.open(op, params, policy=policy, owner=owner, deliver=deliver) as call:
+        # The program may have the outcome, and call again, before our copy has been read.
+        self._control.release(call_id)
+        while not (self._link.connected or self._closed):
+            await self._wait_for_change()
+        if self._closed or self.run.done:
+            raise OperationError("ABORTED", "the program ended before this call started")
+        async with opening as call:
             self._on_host.add(call)
             try:
-                if self._closed:
-                    call.cancel()
                 return await call.result()
             finally:
                 self._on_host.discard(call)
 
     def close(self) -> None:
         self._closed = True
+        self._changed.set()
         for call in self._on_host:
             call.cancel()
 
-    def abandon(self) -> None:
-        """The host cannot be reached, so stop waiting for it."""
-        for call in list(self._on_host):
-            call.abandon()
+    def give_up(self) -> None:
+        """The host does not answer, so stop waiting for it. It gets the cancellations if the link comes back."""
+        for call in (self.run, *self._on_host):
+            call.fail(OperationError("ABORTED", "the program ended while the host was out of reach"))
 
     async def aclose(self) -> None:
         await asyncio.gather(*(dispatcher.aclose() for dispatcher in self._dispatchers.values()))
+
+    async def _wait_for_change(self) -> None:
+        """The link's own wait ends at the connect timeout, and a turn that never came would block all later ones."""
+        self._changed.clear()
+        unsubscribe = self._link.subscribe(lambda _: self._changed.set())
+        try:
+            await self._changed.wait()
+        finally:
+            unsubscribe()
 
     def _send(self, call_id: int, frame: Callable[[int, Any], bytes], content: Any) -> None:
         if self._closed or not self._control.release(call_id):

@@ -6,7 +6,6 @@ over the budget, a frame after `done`, and a success whose process could not be 
 
 import asyncio
 import contextvars
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -86,10 +85,10 @@ class Run:
                 self._call = self._calls.run = call
                 call.write_nowait(CONTROL_PORT, boot)
                 # The link calls these from its own task, but tools and `on_log` belong in the caller's context.
-                in_context = functools.partial(contextvars.copy_context().run, self._guarded)
-                call.on_data(1, functools.partial(in_context, self._output.feed, 1))
-                call.on_data(2, functools.partial(in_context, self._on_stderr))
-                call.on_data(CONTROL_PORT, functools.partial(in_context, self._on_control))
+                in_context = contextvars.copy_context().run
+                call.on_data(1, lambda data: in_context(self._guarded, self._output.feed, 1, data))
+                call.on_data(2, lambda data: in_context(self._guarded, self._on_stderr, data))
+                call.on_data(CONTROL_PORT, lambda data: in_context(self._guarded, self._on_control, data))
                 self._exit = read_exit(await call.result())
             if not self._outcome:
                 self.stop(exit_error(self._exit, spec, self._link.config, self._stderr))
@@ -111,9 +110,8 @@ class Run:
         if waiting and self._call and self._link.connected:
             _, waiting = await asyncio.wait(waiting, timeout=self._link.config.grace_ms / 1000 + _SLACK_S)
         if waiting:
-            self._calls.abandon()
             if self._call:
-                self._call.abandon()
+                self._calls.give_up()
             await asyncio.wait(waiting)
         if not exchange.cancelled():
             exchange.result()

@@ -44,7 +44,8 @@ function encodeValue(value, room) {
   if (typeof value === "string") return encodeText(value, "holds");
   if (value === null || typeof value === "boolean") return `${value}`;
   if (typeof value === "number") {
-    if (!Number.isFinite(value)) throw new NotLossless(`is ${value}, which JSON has no number for; use null or a string`);
+    if (!Number.isFinite(value))
+      throw new NotLossless(`is ${value}, which JSON has no number for; use null or a string`);
     if (Object.is(value, -0)) return "-0.0";
     return Math.abs(value) > Number.MAX_SAFE_INTEGER ? value.toExponential() : `${value}`;
   }
@@ -105,7 +106,7 @@ function send(...bodies) {
     const size = data.write(body, offset + 4);
     offset = data.writeUInt32BE(size, offset) + size;
   }
-  for (offset = 0; offset < data.length; ) {
+  for (offset = 0; offset < data.length;) {
     try {
       offset += writeSync(CONTROL, data, offset);
     } catch (error) {
@@ -211,10 +212,13 @@ function bind({ global, names, errorClass }, globals) {
       };
       if (args.length > 1) throw new TypeError(`${label} takes one object, as in ${label}({ name: value })`);
       try {
-        const fields = `"global":"${global}","name":${stringify(name)},"args":${encode(args[0] === undefined ? {} : args[0], "args")}`;
+        const json = encode(args[0] === undefined ? {} : args[0], "args");
+        const fields = `"global":"${global}","name":${stringify(name)},"args":${json}`;
         const size = Buffer.byteLength(fields) + 48;
         if (size > limits.maxMessageBytes) {
-          throw new NotLossless(`its arguments are over the limit of ${limits.maxMessageBytes} bytes; pass a file's path instead`);
+          throw new NotLossless(
+            `its arguments are over the limit of ${limits.maxMessageBytes} bytes; pass a file's path instead`,
+          );
         }
         // All the calls of one turn go out in one write.
         if (queue.push({ fields, size, resolve, fail }) === 1) queueMicrotask(sendQueued);
@@ -243,9 +247,13 @@ function awaitImports(code) {
     const lines = statement.slice(gap.length).replace(/[^\n]/g, "");
     if (/^type\s/.test(clause)) return gap + lines;
     const [, main, all, named] = /^([\w$]+)?[\s,]*(?:\*\s*as\s+([\w$]+)|\{([^]*)\})?/.exec(clause);
-    const names = (named ?? "").split(",").map((name) => name.trim()).filter((name) => name && !/^type\s/.test(name));
+    const names = (named ?? "")
+      .split(",")
+      .map((name) => name.trim())
+      .filter((name) => name && !/^type\s/.test(name));
     const pattern = [...(main ? [`default: ${main}`] : []), ...names.map((name) => name.replace(/\s+as\s+/, ": "))];
-    return `${gap}const { ${pattern} } = await import(${from})${all ? `, ${all} = await import(${from})` : ""};${lines}`;
+    const targets = [`{ ${pattern} }`, ...(all ? [all] : [])];
+    return `${gap}const ${targets.map((target) => `${target} = await import(${from})`)};${lines}`;
   });
 }
 
@@ -332,8 +340,14 @@ function correction(error, source, running) {
     return "Types are erased, not compiled: use no enum, namespace or parameter property.";
   }
   // Without stripping, f<T>(x) parses as two comparisons.
-  if (!Module.stripTypeScriptTypes && (!running || (error instanceof ReferenceError && /\w<[\w[\], ]+>\(/.test(source)))) {
-    return `This host's Node ${process.versions.node} cannot strip types, which needs 22.13. If the program has types, write plain JavaScript, or have the user run \`ptc-ssh provision node\` or set \`node\` in the config.`;
+  if (
+    !Module.stripTypeScriptTypes &&
+    (!running || (error instanceof ReferenceError && /\w<[\w[\], ]+>\(/.test(source)))
+  ) {
+    return (
+      `This host's Node ${process.versions.node} cannot strip types, which needs 22.13. If the program has types, ` +
+      "write plain JavaScript, or have the user run `ptc-ssh provision node` or set `node` in the config."
+    );
   }
   if (error instanceof TypeError && unobserved.size) {
     return `An \`await\` is probably missing before ${unobserved.values().next().value}(...).`;
@@ -343,8 +357,13 @@ function correction(error, source, running) {
 // ---- The run
 
 function returned(value, isLastExpression) {
-  const forgotten = [...new Set(unobserved.values())].slice(0, 10).map((label) => `${label}(...)`).join(", ");
-  const advice = `${forgotten} was never awaited, so the program ended without its result. Put \`await\` before the call, or await Promise.all(...).`;
+  const forgotten = [...new Set(unobserved.values())]
+    .slice(0, 10)
+    .map((label) => `${label}(...)`)
+    .join(", ");
+  const advice =
+    `${forgotten} was never awaited, so the program ended without its result. ` +
+    "Put `await` before the call, or await Promise.all(...).";
   if (forgotten && value === undefined) fail("exception", advice);
   let json;
   try {
@@ -352,11 +371,12 @@ function returned(value, isLastExpression) {
   } catch (error) {
     if (!(error instanceof NotLossless)) throw error;
     if (!isLastExpression) fail("invalid-output", `The program's result cannot be sent: ${error.message}`);
-    // A last expression may be there for its effect, so it cannot fail the run. A timer or a process is not worth showing.
+    // A last expression may be there for its effect, so it cannot fail the run. A timer or a process tells nothing.
     if (!value?.unref) log(util.inspect(value));
   }
   if (forgotten) log(`Note: ${advice}`);
-  else if (pending.size || queue.length) log("Note: tool calls were still running when the program ended, and were cancelled.");
+  else if (pending.size || queue.length)
+    log("Note: tool calls were still running when the program ended, and were cancelled.");
   if (json && Buffer.byteLength(json) > limits.maxOutputBytes) fail("output-limit", "");
   finish(json ? `,"value":${json}` : "");
 }
@@ -381,7 +401,8 @@ async function main() {
   for (const namespace of boot.data.namespaces) bind(namespace, globals);
 
   let running = false;
-  const thrown = (error) => fail("exception", [describe(error, source), correction(error, source, running) ?? []].flat().join("\n"));
+  const thrown = (error) =>
+    fail("exception", [describe(error, source), correction(error, source, running) ?? []].flat().join("\n"));
   process.on("uncaughtException", thrown).on("unhandledRejection", thrown);
   process.on("exit", (code) => code || returned(undefined, false));
   try {

@@ -100,7 +100,9 @@ def _as_shown(value: Any) -> Any:
     try:
         return NOTHING if value is None else snapshot(value)
     except NotLossless:
-        _print(repr(value))
+        text = repr(value)
+        if not text.startswith("<"):  # as in <Popen ...>, which tells nothing
+            _print(text)
         return NOTHING
 
 
@@ -133,7 +135,7 @@ def _open_streams() -> None:
 def _print(*values: Any, file: Any = None, flush: bool = False, **layout: Any) -> None:
     """`print` in one write, so that lines from threads and worker processes stay whole."""
     stream: Any = sys.stdout if file is None else file
-    if stream is not sys.__stdout__ and stream is not sys.__stderr__:
+    if stream not in (sys.__stdout__, sys.__stderr__):
         return print(*values, file=stream, flush=flush, **layout)
     text = io.StringIO(newline="")
     print(*values, file=text, **layout)

@@ -8,9 +8,8 @@ from __future__ import annotations
 
 import ast
 import marshal
-import pickle
 import sys
-from multiprocessing import spawn
+from multiprocessing import reduction, spawn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,6 +24,7 @@ _DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDe
 _IN_WORKER = """
 import marshal, pickle, sys
 sys.path[:] = path
+sys.stdout.reconfigure(line_buffering=True)  # a pool ends its workers without a flush
 namespace = vars(sys.modules["__main__"])
 def load_values():
     for name in list(values):
@@ -65,7 +65,7 @@ class _Definitions:
         values = {}
         for name in mentioned & self._namespace.keys():
             try:
-                values[name] = pickle.dumps(self._namespace[name])
+                values[name] = bytes(reduction.ForkingPickler.dumps(self._namespace[name]))
             except Exception:
                 pass
         definitions = [marshal.dumps(self._program.compile_statements([node])) for node in nodes]
