@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
+
 from ptc_ssh.cli.common import BackendOptions, backend_options, run_async
 
 if TYPE_CHECKING:

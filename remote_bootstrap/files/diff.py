@@ -19,7 +19,8 @@ _ANCHOR_LENGTH = 3
 def unified(before: str, after: str) -> str:
     """The hunks that turn `before` into `after`. Bytes that did not decode show as U+FFFD."""
     old, new = StringIO(before).readlines(), StringIO(after).readlines()
-    pieces, room = [], MAX_CHARACTERS
+    pieces: list[str] = []
+    room = MAX_CHARACTERS
     for piece in _lines(old, new):
         if len(piece) > room:
             pieces += piece[:room], CUT

@@ -18,9 +18,11 @@ def identify(data: bytes) -> tuple[str, int, int] | None:
     """Media type, width and height."""
     try:
         if data.startswith(b"\x89PNG\r\n\x1a\n") and data[12:16] == b"IHDR":
-            return ("image/png", *struct.unpack_from(">II", data, 16))
+            width, height = struct.unpack_from(">II", data, 16)
+            return "image/png", width, height
         if data.startswith((b"GIF87a", b"GIF89a")):
-            return ("image/gif", *struct.unpack_from("<HH", data, 6))
+            width, height = struct.unpack_from("<HH", data, 6)
+            return "image/gif", width, height
         if data.startswith(b"\xff\xd8"):
             return _jpeg(data)
         if data.startswith(b"RIFF") and data[8:12] == b"WEBP":

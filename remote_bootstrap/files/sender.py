@@ -51,7 +51,7 @@ class Sender:
         if stat.S_ISDIR(status.st_mode):
             self._channel.put_entry(FOLDER, path, status.st_mode)
         elif not path:
-            nofollow.require_regular(status)
+            raise OSError(errno.EINVAL, "Not a regular file or a folder", self._tree.shown)
         elif stat.S_ISLNK(status.st_mode):
             name, folder = self._tree.locate(path)
             target = os.fsencode(os.readlink(name, dir_fd=folder))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from typing import Any, Iterator
 
 # Whatever does not decode becomes a byte that is not UTF-8 either, so that one later step notices both.
-codecs.register_error("ptc-ssh-stray", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error("ptc-ssh-stray", lambda error: ("\udcff", error.end))
 
 
 def as_utf8(shown: str, chunks: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:

@@ -11,7 +11,7 @@ from remote_bootstrap.processes.child import spawn, spawn_function
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Iterator
+    from typing import Any, Generator, Iterator
 
     from remote_bootstrap.helper.call import Call
     from remote_bootstrap.processes.child import Child
@@ -28,7 +28,7 @@ def _find_ripgrep(call: Call, env: dict[str, str]) -> str | None:
     return None
 
 
-def output(call: Call, folder: str, options: list[str], function: str, arguments: dict[str, Any]) -> Iterator[bytes]:
+def output(call: Call, folder: str, options: list[str], function: str, arguments: dict[str, Any]) -> Generator[bytes]:
     """What ripgrep prints with `options`, or else our worker's `function`. Closing this ends the process."""
     env = call.sandbox.environment()
     ripgrep = _find_ripgrep(call, env)

@@ -6,10 +6,10 @@ import shutil
 
 import psutil
 import pytest
-from tests.support.waiting import eventually
 
 import ptc_ssh
 from tests.support.files import Link, fails_with
+from tests.support.waiting import eventually
 
 NO_RIPGREP = {"PATH": "/nowhere"}
 
@@ -68,7 +68,7 @@ async def test_grep_patterns_and_file_contents(fs, put, workspace):
             "wide": "first wide\n".encode("utf-16"),
             "latin": b"first caf\xe9\n",
             "binary": b"\0first\n",
-            "late-binary": b"early\n" + b"padding\n" * 50_000 + b"\0",
+            **{f"m/late-binary{number}": b"early\n" + b"padding\n" * 20_000 + b"\0" for number in range(4)},
             "m/odd\nname: 1": "early\n",
             "long": "x" * 1_000_000 + "needle\n",
             "locked": "first\n",
@@ -91,10 +91,11 @@ async def test_grep_patterns_and_file_contents(fs, put, workspace):
         (r"\{\s+return", []),
         ("^last$", [("crlf", 2, "last")]),
         ("^first", [("crlf", 1, "first"), ("latin", 1, "first caf\ufffd"), ("wide", 1, "first wide")]),
-        ("early", [("late-binary", 1, "early"), ("m/odd\nname: 1", 1, "early")]),
         ("needle", [("long", 1, "x" * 1_000_000 + "needle")]),
     ]:
         assert await found(pattern) == expected, pattern
+    late = [f"m/late-binary{number}" for number in range(4)]
+    assert [path for path, _, _ in await found("early", "m")] == [*late, "m/odd\nname: 1"]
     assert await found("first", "binary") == [("binary", 1, "\0first")]
     assert await found("t", include="*.{c,h}") == [("a.c", 1, "int main() {"), *second]
     for pattern, include in [("(", None), ("a(?=b)", None), (r"(a)\1", None), ("a\nb", None), ("a", "*.c,*.h")]:
@@ -136,6 +137,13 @@ async def test_grep_obeys_ignore_files(fs, put):
     assert await paths("link") == ["link/a.c", "link/out", "link/top"]
     assert await paths("repo/out") == ["repo/out/a"]
     assert await paths("repo", include="src/*.c") == ["repo/src/a.c", "repo/src/gen.c"]
+
+
+@pytest.mark.both_sandboxes
+async def test_hidden_paths_are_not_found(connect, env, put, outside):
+    put({"open": "key", "vault/key": "key", "token": "key"}, outside)
+    fs = (await connect(env=env, sandbox={"hide": [f"{outside}/vault", f"{outside}/token"]})).fs
+    assert await fs.glob("*", outside) == [match.path for match in await fs.grep("key", outside)] == [f"{outside}/open"]
 
 
 async def test_the_tools_cap_what_is_shown_but_not_the_value(connect, put, workspace):

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import resource
 import signal
 import subprocess
 
@@ -110,7 +109,8 @@ async def test_an_interrupted_write_leaves_the_old_content(backend, fs, put, wor
     with pytest.raises(FileExistsError):
         await fs.write_stream("raced", halfway(create), if_absent=True)
 
-    resource.prlimit(backend.link.host.pid, resource.RLIMIT_FSIZE, (MIB, MIB))
+    limit = ["prlimit", f"--pid={backend.link.host.pid}", f"--fsize={MIB}"]
+    await backend.subprocess.run(limit, sandbox="danger-full-access")
     with pytest.raises(OSError, match="too large"):
         await fs.write_bytes("file", bytes(50 * MIB))
     assert snapshot(workspace) == {"file": b"old", "raced": b"theirs"}
