@@ -22,11 +22,15 @@ _EXPORTS = {
     ),
     "runtime.runtime": ("Runtime",),
     "services.process_types": ("Collect", "SpawnSpec"),
+    "session.programs": ("CodeResult",),
     "session.session": ("Session",),
-    "tools.content": ("Image", "Text"),
+    "tools.content": ("Image", "Output", "Text"),
     "tools.context": ("ToolContext",),
-    "tools.registry": ("ToolRegistry",),
-    "tools.results": ("ToolError",),
+    "tools.decisions": ("ApprovalRequest", "Ask", "Deny", "Replace"),
+    "tools.events": ("Event",),
+    "tools.registry": ("Registration", "ToolRegistry"),
+    "tools.results": ("ToolError", "ToolResult"),
+    "tools.tool": ("Tool",),
     "transport.prompts": ("Prompt",),
 }  # fmt: skip
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
