@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 import click
-from ptc_ssh.cli.common import BackendOptions, backend_options, run_async
 
+from ptc_ssh.cli.common import BackendOptions, backend_options, run_async
 from ptc_ssh.cli.sessions import language_option, terminal_approver, tools_option
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, BinaryIO
 
 import click
-from ptc_ssh.cli.common import BackendOptions, backend_options
 
+from ptc_ssh.cli.common import BackendOptions, backend_options
 from ptc_ssh.cli.sessions import printable
 
 if TYPE_CHECKING:

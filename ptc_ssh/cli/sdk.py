@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 import click
-from ptc_ssh.cli.common import BackendOptions, backend_options
 
+from ptc_ssh.cli.common import BackendOptions, backend_options
 from ptc_ssh.cli.sessions import language_option, tools_option
 
 if TYPE_CHECKING:

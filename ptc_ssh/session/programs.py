@@ -30,16 +30,21 @@ class CodeResult(RunResult):
 
 
 def program_policy(tools: SandboxPolicy, configured: SandboxPolicy | None, view: View) -> SandboxPolicy:
-    """The tools' policy, narrowed by `program_sandbox` or else by what the agent's tools may do."""
-    if configured is not None:
-        narrowed = {name: getattr(configured, name) for name in configured.model_fields_set}
-        narrowed["mode"] = min(narrowed.get("mode", tools.mode), tools.mode, key=MODES.index)
-        narrowed["network"] = configured.network and tools.network
-        narrowed["hide"] = tuple(dict.fromkeys((*tools.hide, *configured.hide)))
-        return tools.model_copy(update=narrowed)
-    if any(isinstance(view.tools.get(name), HostTool) for name in _WRITING_TOOLS):
-        return tools
-    return tools.model_copy(update={"mode": "read-only"})
+    """The tools' policy, narrowed by `program_sandbox`. An agent with no tool that writes cannot write by code."""
+    policy = tools if configured is None else _narrowed(tools, configured)
+    mode_is_chosen = configured is not None and "mode" in configured.model_fields_set
+    if mode_is_chosen or any(isinstance(view.tools.get(name), HostTool) for name in _WRITING_TOOLS):
+        return policy
+    return policy.model_copy(update={"mode": "read-only"})
+
+
+def _narrowed(policy: SandboxPolicy, other: SandboxPolicy) -> SandboxPolicy:
+    """What `other` leaves unsaid stays as it is, and it cannot lift a restriction."""
+    changes = {name: getattr(other, name) for name in other.model_fields_set}
+    changes["mode"] = min(changes.get("mode", policy.mode), policy.mode, key=MODES.index)
+    changes["network"] = other.network and policy.network
+    changes["hide"] = tuple(dict.fromkeys((*policy.hide, *other.hide)))
+    return policy.model_copy(update=changes)
 
 
 async def run_program(backend: Backend, language: Language, ctx: ToolContext, request: RunRequest) -> CodeResult:

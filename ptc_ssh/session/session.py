@@ -103,8 +103,9 @@ class Session:
         return [formats.definition(tools[name], format) for name in sorted(tools) if view.offers(name)]
 
     def system_prompt(self, *, agent: ToolRegistry | None = None) -> str:
-        view = (agent or self.registry).view()
-        return prompt.system_prompt(view, self.language, self.backend.name, self.backend.config.workspace)
+        agent, backend = agent or self.registry, self.backend
+        read_only = self.program_policy(agent).mode == "read-only"
+        return prompt.system_prompt(agent.view(), self.language, backend.name, backend.config.workspace, read_only)
 
     def tool_results(
         self, results: Iterable[ToolResult], format: Format = "anthropic", *, agent: ToolRegistry | None = None

@@ -75,6 +75,11 @@ class Execution:
             ctx.emit("tool/ptc-dispatch-start" if self.program else "tool/call", {"arguments": ctx.arguments})
         if self.outcome.error:
             return False
+        if type(self._args) is not dict:  # Before the hooks, which may take it for granted.
+            self._refuse(
+                ToolError(f"Bad arguments for {ctx.name}: they must be an object of named values.", "INVALID_ARGS")
+            )
+            return False
         tool = self.tool = self.outcome.tool = find_tool(ctx)
         if tool is None:
             self._refuse(unknown_tool(ctx))
@@ -152,8 +157,7 @@ class Execution:
         self.outcome.fail(_NOT_STARTED)
 
     def _escalates(self, tool: BaseTool) -> bool:
-        args = self._args
-        return tool.escalates and type(args) is dict and ("sandbox_permissions" in args or "justification" in args)
+        return tool.escalates and ("sandbox_permissions" in self._args or "justification" in self._args)
 
     def _refuse(self, error: Exception) -> None:
         # Post-execute hooks hear of decisions, but not of a hook that broke.

@@ -114,11 +114,11 @@ class ToolRegistry:
             raise ValueError(f"a tool cannot be named {tool.name!r}; choose another name")
         if tool.name in self._tools:
             raise ValueError(f"{self.name} already has a tool named {tool.name!r}; remove it or choose another name")
-        if tool.parameters["type"] != "object":
-            raise ValueError(f"the input schema of {tool.name} must be of type 'object'")
         try:
+            if tool.parameters["type"] != "object":
+                raise ValueError("arguments must be of type 'object'")
             _ = tool.input_checker, tool.output_checker
-        except ValueError as error:
+        except (TypeError, ValueError) as error:
             raise ValueError(f"a schema of {tool.name} cannot be used: {error}") from None
         self._tools[tool.name], self._view = tool, None
         return Registration(lambda: self.remove(tool.name) if self._tools.get(tool.name) is tool else None)
