@@ -7,41 +7,19 @@ The layers, each importing only from those after it: `cli`, `integrations`, `syn
 import importlib
 
 TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ptc_ssh._public import *  # noqa: F403
+else:
 
-_EXPORTS = {
-    "backend": ("Backend", "connect"),
-    "config.models": ("BackendConfig", "SandboxPolicy"),
-    "errors": (
-        "AuthenticationError", "BootstrapError", "ChangedHostKeyError", "ClosedError", "ConfigError", "ConnectError",
-        "HostKeyError", "LinkLostError", "OperationError", "PtcError", "PythonNotFoundError", "SandboxUnavailableError",
-        "UnknownHostKeyError", "UnreachableError",
-    ),
-    "link.host": ("ConnectionEvent",),
-    "runtime.types": (
-        "Binding", "Cancellation", "ErrorClass", "RunError", "RunRequest", "RunResult", "RunSpec", "SandboxFacts",
-    ),
-    "runtime.runtime": ("Runtime",),
-    "services.process_types": ("Collect", "SpawnSpec"),
-    "session.programs": ("CodeResult",),
-    "session.session": ("Session",),
-    "tools.content": ("Image", "Output", "Text"),
-    "tools.context": ("ToolContext",),
-    "tools.decisions": ("ApprovalRequest", "Ask", "Deny", "Replace"),
-    "tools.events": ("Event",),
-    "tools.registry": ("Registration", "ToolRegistry"),
-    "tools.results": ("ToolError", "ToolResult"),
-    "tools.tool": ("Tool",),
-    "transport.prompts": ("Prompt",),
-}  # fmt: skip
-_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
-__all__ = sorted(_HOMES)
-
-
-def __getattr__(name: str) -> object:
-    """Names load on first use, so that the CLI starts quickly."""
-    if name in ("sync", "testing"):
-        return importlib.import_module(f"ptc_ssh.{name}")
-    if name not in _HOMES:
+    def __getattr__(name: str) -> object:
+        """The library loads on first use, so that the CLI pays only for what its command needs."""
+        if name in ("sync", "testing"):
+            return importlib.import_module(f"ptc_ssh.{name}")
+        if name[0].isupper() or name in ("connect", "__all__"):
+            public = importlib.import_module("ptc_ssh._public")
+            if hasattr(public, name):
+                return globals().setdefault(name, getattr(public, name))
         raise AttributeError(f"module 'ptc_ssh' has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(f"ptc_ssh.{_HOMES[name]}"), name)
-    return value
+
+    def __dir__() -> list[str]:
+        return [*__getattr__("__all__"), "sync", "testing"]

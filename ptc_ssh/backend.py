@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,6 +18,7 @@ from ptc_ssh.transport import PromptCallback
 
 if TYPE_CHECKING:
     from ptc_ssh.runtime.runtime import Runtime
+    from ptc_ssh.services.forward import ForwardedPort
     from ptc_ssh.services.fs import FileSystem
     from ptc_ssh.services.subprocess import Subprocess
 
@@ -94,10 +96,13 @@ class Backend:
             self._runtimes[language].warm()
         return self._runtimes[language]
 
-    def forward_port(self, port: int, **options: Any) -> Any:
+    def forward_port(
+        self, port: int, *, local_port: int = 0, sandbox: SandboxPolicy | SandboxMode | None = None
+    ) -> AbstractAsyncContextManager["ForwardedPort"]:
+        """While its block lasts, a port on this machine's loopback leads to `port` on the host's."""
         from ptc_ssh.services.forward import forward_port
 
-        return forward_port(self.link, port, **options)
+        return forward_port(self.link, port, local_port=local_port, sandbox=sandbox)
 
     def policy(self, sandbox: SandboxPolicy | SandboxMode | None = None) -> SandboxPolicy:
         """This backend's policy, with another mode if one is given."""

@@ -41,7 +41,7 @@ class BundleImporter:
 
 
 def start(files: dict[str, bytes], packed: bytes) -> None:
-    sys.meta_path.insert(0, BundleImporter(files, packed))  # type: ignore[arg-type]
+    sys.meta_path.insert(0, BundleImporter(files, packed))
     stdin = sys.stdin.buffer
     entry, arguments = marshal.loads(stdin.read(int(stdin.readline())))
     from remote_bootstrap.boot import resolve

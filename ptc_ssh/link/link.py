@@ -32,7 +32,7 @@ class Link:
             self.transport: Transport = ViaTransport(self._outer, config.via)
         else:
             self.transport = create_transport(config, prompt)
-        self.name = self.transport.name
+        self.name: str = self.transport.name
         self._connection: Connection | None = None
         self._starting: asyncio.Task[None] | None = None
         self._changed = asyncio.Event()

@@ -13,12 +13,13 @@ if TYPE_CHECKING:
     from typing import Any
 
     from remote_bootstrap.helper.call import Call
+    from remote_bootstrap.helper.helper import Helper
 
 
 def describe(call: Call) -> dict[str, Any]:
     """The first request of every link."""
     helper = call.helper
-    call.afterwards = helper.state.sweep
+    call.afterwards = lambda: _settle_in(helper)
     try:
         sandbox, problem = call.sandbox.facts(), None
     except Failure as failure:
@@ -39,6 +40,14 @@ def describe(call: Call) -> dict[str, Any]:
     }
 
 
+def _settle_in(helper: Helper) -> None:
+    helper.state.sweep()
+    if os.environ.get("XDG_SESSION_ID"):  # a login that logind may end, and with it the link's chance to resume
+        from remote_bootstrap.jobs import survival
+
+        survival.secure()
+
+
 def confinement(call: Call) -> dict[str, Any]:
     return call.sandbox.facts()
 
@@ -49,10 +58,6 @@ def environment(call: Call) -> dict[str, Any]:
         "variables": {escape(name): escape(value) for name, value in variables.items()},
         "warning": call.helper.login.warning,
     }
-
-
-def denial(call: Call, *, text: str) -> str | None:
-    return call.sandbox.denial(text)
 
 
 def ping(call: Call) -> None:

@@ -39,7 +39,7 @@ def time_left(deadline: float | None) -> float | None:
 
 def sandbox_report(call: Call, exit_code: int | None, stderr: bytes | bytearray) -> dict[str, Any]:
     """The sandbox's facts, and whether a command that failed seems to have been refused by it."""
-    advice = call.sandbox.denial(stderr[-_DENIAL_BYTES:].decode(errors="replace")) if exit_code and stderr else None
+    advice = call.sandbox.denial(stderr[-_DENIAL_BYTES:].decode(errors="replace"), failed=bool(exit_code))
     return {**call.sandbox.facts(), "denied": advice is not None, **({"advice": advice} if advice else {})}
 
 

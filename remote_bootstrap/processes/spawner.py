@@ -69,7 +69,7 @@ class _Spawner:
             return answer.close()
         try:
             tree.set_own_tag(tag)
-            launch = _call if isinstance(what[0], str) else _execute
+            launch: Callable[..., int] = _call if isinstance(what[0], str) else _execute
             pid = launch(*what, dict(zip(numbers, fds)), fds[-1] if len(fds) > len(numbers) else None)
         finally:
             tree.set_own_tag(0)

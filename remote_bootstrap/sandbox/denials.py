@@ -24,12 +24,14 @@ def looks_denied(text: str) -> bool:
     return any(sign in lowered for sign in _FILE_SIGNS)
 
 
-def advice(text: str, layout: Layout, workspace: str, network: bool) -> str | None:
+def advice(text: str, layout: Layout, workspace: str, network: bool, failed: bool) -> str | None:
     """The rule that the text seems to have run into, with the setting that lifts it."""
     text = text[-_TAIL:]
     lowered = text.lower()
     if any(sign in lowered for sign in _GIT_SIGNS) and GIT_CONFIG in layout.reasons.values():
         return GIT_CONFIG
+    if not failed:  # Only git says that it could not write, and then succeeds.
+        return None
     if not network and any(sign in lowered for sign in _NETWORK_SIGNS):
         return _NO_NETWORK
     denied = looks_denied(text)

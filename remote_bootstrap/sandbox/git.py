@@ -31,7 +31,7 @@ class Survey:
         self.required: list[tuple[str, bool]] = []
         """Paths that git would heed but that are absent, and whether each is a folder."""
         self.redirects: list[str] = []
-        """Where a `commondir` file would send git to other hooks and config."""
+        """Where a `commondir` file would lead git to other hooks and config. Git itself puts none there."""
         self._visited: set[str] = set()
         self._workspace = workspace
         self.exists = self.watch.note(workspace + "/.git", False) is not None
@@ -130,7 +130,7 @@ class Repository:
         self._workspace = workspace
         self._survey: Survey | None = None
         self._made_inside: int | None = None
-        self._planted_if_present: dict[str, bool] = {}
+        self._redirects: set[str] = set()
 
     def survey(self) -> Survey:
         survey = self._survey
@@ -138,18 +138,17 @@ class Repository:
             if self._identity() != self._made_inside:
                 self._made_inside = None
             survey = self._survey = Survey(self._workspace, self._made_inside is not None)
-            for path in survey.redirects:
-                self._planted_if_present.setdefault(path, not os.path.lexists(path))
+            self._redirects.update(survey.redirects)
         return survey
 
     def process_ended(self) -> None:
         """Undo a redirection that a confined process planted. A repository that one created stays its to set up."""
         if self._survey is not None and not self._survey.exists:
             self._made_inside = self._identity()
-        for path, planted in list(self._planted_if_present.items()):
+        for path in list(self._redirects):
             try:
                 folder = os.path.dirname(path)
-                if planted and os.path.lexists(path) and os.path.realpath(folder) == folder:
+                if os.path.lexists(path) and os.path.realpath(folder) == folder:
                     os.unlink(path)
             except OSError:
                 continue

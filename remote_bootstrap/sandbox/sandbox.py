@@ -18,11 +18,13 @@ from remote_bootstrap.sandbox.policy import Planner
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, Iterator
+    from typing import Any, Callable, Iterator, TypeVar
 
     from remote_bootstrap.helper.helper import Helper
     from remote_bootstrap.processes.resident import Resident
     from remote_bootstrap.sandbox.rulesets import Ruleset
+
+    T = TypeVar("T")
 
 _SPAWNER = Role("processes.spawner.main", starts_commands=True)
 _REMEDY = (
@@ -86,12 +88,12 @@ class Sandbox:
                 variables.update(self._helper.cache().variables(variables))
         return {**variables, **self._helper.settings["env"]}
 
-    def denial(self, text: str) -> str | None:
+    def denial(self, text: str, failed: bool = True) -> str | None:
         if not self.confined or not text:
             return None
         from remote_bootstrap.sandbox.denials import advice
 
-        found = advice(text, self.layout, self._helper.workspace, self._policy["network"])
+        found = advice(text, self.layout, self._helper.workspace, self._policy["network"], failed)
         return found and f"{found[0].upper()}{found[1:]}."
 
     def spawner(self) -> tuple[Resident, Ruleset | None]:
@@ -150,7 +152,7 @@ class Sandbox:
         self._residents = [*(old for old in self._residents if not old.ended), resident]
         return resident
 
-    def _held(self, step: Callable[[], Any]) -> Any:
+    def _held(self, step: Callable[[], T]) -> T:
         try:
             return step()
         except Failure as failure:

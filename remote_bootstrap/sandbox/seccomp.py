@@ -12,7 +12,7 @@ _CALLS = (
 )  # fmt: skip
 _GENERIC = (261, 129, 130, 131, 138, 240, 25, None, 198, None, 424, 425)
 # For each machine: the audit number and the system call numbers of each kind of program that it runs.
-_MACHINES = {
+_MACHINES: dict[str, dict[int, tuple[int | None, ...]]] = {
     "x86_64": {
         0xC000003E: (302, 62, 200, 234, 129, 297, 72, None, 41, None, 424, 425),
         0x40000003: (340, 37, 238, 270, 178, 335, 55, 221, 359, 102, 424, 425),

@@ -1,0 +1,1 @@
+from tests.support.confined import home  # noqa: F401

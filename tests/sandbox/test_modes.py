@@ -1,0 +1,77 @@
+import os
+import stat
+
+import pytest
+
+from ptc_ssh import SandboxUnavailableError
+from tests.support.confined import ALL_WAYS, output, program, put, readers_of, sh, succeeds, writers_of
+
+pytestmark = pytest.mark.both_sandboxes
+
+
+@pytest.mark.smoke
+async def test_each_mode_binds_commands_programs_and_files_alike(connect, combination, host, workspace):
+    elsewhere = host.new_workspace() / "file"
+    backend = await connect()
+    assert backend.sandbox.backend == combination.sandbox
+    assert await writers_of(backend, workspace / "file") == ALL_WAYS
+    assert await writers_of(backend, elsewhere) == set()
+    denied = await sh(backend, f"touch {elsewhere}")
+    assert denied.sandbox.denied and "sandbox.writable" in denied.sandbox.advice
+
+    reader = await connect(sandbox="read-only")
+    assert await writers_of(reader, workspace / "file") == set()
+    assert await readers_of(reader, workspace / "file", "\n\n") == ALL_WAYS
+    assert await succeeds(reader, "echo > /dev/null")
+
+    assert await succeeds(backend, f"touch {elsewhere}", sandbox="danger-full-access")
+    assert not await succeeds(backend, f"echo >> {elsewhere}")
+
+
+async def test_tmp_is_the_real_one_and_extra_roots_are_writable(connect, host):
+    extra = host.new_workspace()
+    backend = await connect(sandbox={"writable": [str(extra)]})
+    assert await writers_of(backend, extra / "file") == ALL_WAYS
+    path = await output(backend, "f=$(mktemp); echo shared > $f; echo $f")
+    assert await readers_of(backend, path, "shared\n") == ALL_WAYS
+    os.unlink(path)
+
+
+async def test_a_link_in_the_workspace_gives_no_way_out(backend, host, workspace):
+    target = host.new_workspace() / "file"
+    put(host, target, "kept")
+    await output(backend, f"ln -s {target} link")
+    assert await writers_of(backend, workspace / "link") == set()
+    assert not await succeeds(backend, f"ln {target} hard")
+    assert target.read_text() == "kept"
+
+
+async def test_gaps_are_told_before_anything_runs(backend, combination):
+    facts = backend.sandbox
+    assert facts.enforcement == ("partial" if facts.gaps else "full")
+    if combination.sandbox == "landlock":
+        assert any("modes and times" in gap for gap in facts.gaps)
+    assert (await program(backend, "pass")).sandbox == facts
+
+
+async def test_a_restriction_of_the_users_is_held_or_refused(connect, combination, host, workspace):
+    put(host, workspace / "secret/key", "dummy")
+    backend = await connect(sandbox={"hide": ["secret"]})
+    if combination.sandbox == "landlock":
+        with pytest.raises(SandboxUnavailableError, match="cannot hide"):
+            await sh(backend, "true")
+    else:
+        assert await readers_of(backend, workspace / "secret/key", "dummy") == set()
+        assert not await succeeds(backend, "mv secret moved")
+
+
+@pytest.mark.root
+async def test_a_device_is_there_only_when_granted(connect, host):
+    device = f"/dev/{host.user}-zero"
+    os.mknod(device, stat.S_IFCHR, os.makedev(1, 5))
+    try:
+        os.chmod(device, 0o666)
+        assert not await succeeds(await connect(), f"head -c1 {device}")
+        assert await succeeds(await connect(sandbox={"devices": [device[:-1] + "*"]}), f"head -c1 {device}")
+    finally:
+        os.unlink(device)

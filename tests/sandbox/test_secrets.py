@@ -1,0 +1,95 @@
+"""Dummy credentials and sockets stay out of reach, also after they are created or replaced from outside."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.confined import ALL_WAYS, dummy_socket, output, put, readers_of, sh, succeeds, writers_of
+
+pytestmark = pytest.mark.both_sandboxes
+
+
+def connecting(path):
+    return f"python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect(\"{path}\")'"
+
+
+async def test_credentials_are_hidden_whenever_they_appear(connect, host, home):
+    put(host, home / ".ssh/id_dummy", "dummy")
+    put(host, home / ".netrc", "dummy")
+    put(host, home / "notes", "plain")
+    backend = await connect()
+    server = await output(backend, "sleep 600 >/dev/null 2>&1 & echo $!")
+
+    async def check(*names):
+        for name in names:
+            assert await readers_of(backend, home / name, "dummy") == set(), name
+        assert await readers_of(backend, home / "notes", "plain") == ALL_WAYS
+
+    await check(".ssh/id_dummy", ".netrc")
+    assert "sandbox.unhide" in (await sh(backend, "cat ~/.ssh/id_dummy")).sandbox.advice
+
+    shutil.rmtree(home / ".ssh")
+    for name in (".ssh/id_dummy", ".netrc", ".aws/credentials", ".config/gh/hosts.yml"):
+        put(host, home / name, "dummy")
+    put(host, home / "notes", "plain")
+    await check(".ssh/id_dummy", ".netrc", ".aws/credentials", ".config/gh/hosts.yml")
+
+    (home / ".aws").rename(home / "old")
+    put(host, home / ".aws/credentials", "dummy")
+    await check(".aws/credentials")
+    assert await succeeds(backend, f"kill {server}"), "mending the sandbox must not restart it"
+
+
+async def test_a_linked_store_is_hidden_where_it_really_is(connect, host, home):
+    put(host, home / "vault/kube/config", "dummy")
+    (home / ".kube").symlink_to("vault/kube")
+    assert await readers_of(await connect(), home / "vault/kube/config", "dummy") == set()
+
+
+async def test_hide_and_unhide(connect, host, home):
+    for name in (".ssh/known_hosts", ".ssh/id_dummy", ".aws/config", "private/notes"):
+        put(host, home / name, "dummy")
+    backend = await connect(sandbox={"hide": ["~/private"], "unhide": ["~/.ssh/known_hosts", "~/.aws"]})
+    expected = {".ssh/known_hosts": ALL_WAYS, ".aws/config": ALL_WAYS, ".ssh/id_dummy": set(), "private/notes": set()}
+    assert {name: await readers_of(backend, home / name, "dummy") for name in expected} == expected
+
+
+async def test_with_home_as_the_workspace_its_secrets_and_start_up_files_are_guarded(connect, combination, host, home):
+    put(host, home / ".ssh/id_dummy", "dummy")
+    put(host, home / ".zshrc", "# mine")
+    backend = await connect(workspace=str(home))
+    assert not backend.link.host.state.startswith(str(home))
+    assert await writers_of(backend, home / "new") == ALL_WAYS
+    assert "files" not in await writers_of(backend, home / ".zlogin")
+    assert backend.sandbox.enforcement == "partial"
+    if combination.sandbox == "landlock":
+        assert "in a writable folder" in backend.sandbox.gaps[0]
+        return
+    assert await readers_of(backend, home / ".ssh/id_dummy", "dummy") == set()
+    put(host, home / ".zshrc", "# replaced")
+    assert await writers_of(backend, home / ".zshrc") == set()
+    assert not await succeeds(backend, "mv .zshrc x || rm .zshrc || mv .ssh y")
+
+
+async def test_outside_sockets_are_unreachable_or_the_gap_is_told(connect, combination, host, workspace):
+    with dummy_socket(host, host.new_workspace() / "early") as early:
+        backend = await connect()
+        with dummy_socket(host, Path(f"/tmp/{host.user}.sock")) as late:
+            reachable = [path for path in (early, late) if await succeeds(backend, connecting(path))]
+        told = any(gap.startswith("Unix sockets") for gap in backend.sandbox.gaps)
+        assert not reachable or (told and combination.sandbox == "landlock")
+        assert await succeeds(await connect(sandbox={"unhide": [str(early)]}), connecting(early))
+
+    serve = "import socket, time; s = socket.socket(socket.AF_UNIX); s.bind('own'); s.listen(); time.sleep(600)"
+    await output(backend, f'python3 -c "{serve}" >/dev/null 2>&1 & until [ -S own ]; do sleep 0.01; done; sleep 0.05')
+    assert await succeeds(backend, connecting("own")), "a server of the sandbox's own stays reachable"
+
+
+async def test_our_own_folder_is_hidden_but_spill_files_are_readable(backend):
+    state = backend.link.host.state
+    assert not await succeeds(backend, f"touch {state}/x || touch {state}/spill/x")
+    with pytest.raises(OSError):
+        await backend.fs.list_dir(state)
+    spilled = await sh(backend, "seq 100000", max_bytes=100)
+    assert await output(backend, f"wc -l < {spilled.stdout.spill_path}") == "100000"
