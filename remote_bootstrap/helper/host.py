@@ -60,6 +60,10 @@ def environment(call: Call) -> dict[str, Any]:
     }
 
 
+def denial(call: Call, *, text: str) -> str | None:
+    return call.sandbox.denial(text)
+
+
 def ping(call: Call) -> None:
     pass
 
