@@ -100,9 +100,7 @@ class FileSystem:
         sandbox: Sandbox = None,
     ) -> str:
         """Create or replace a file, atomically and durably. Gives its new version."""
-        view = memoryview(data).cast("B")
-        chunks = [data] if len(view) <= MIB else (bytes(view[at : at + MIB]) for at in range(0, len(view), MIB))
-        return await self.write_stream(path, chunks, if_absent=if_absent, if_version=if_version, sandbox=sandbox)
+        return await self.write_stream(path, [data], if_absent=if_absent, if_version=if_version, sandbox=sandbox)
 
     async def write_text(
         self,

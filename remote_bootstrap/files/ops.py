@@ -108,11 +108,11 @@ def write(call: Call, *, path: str, expected: str | None) -> str:
 def edit(
     call: Call, *, path: str, old: str, new: str, replace_all: bool, encoding: str | None, expected: str | None
 ) -> dict[str, Any]:
-    from remote_bootstrap.files.replace import Edit
+    from remote_bootstrap.files.replace import edit_file
 
     with Fence(call).place(path, write=True) as place:
-        done = Edit(call, place, old, new, replace_all, encoding, expected)
-    return {"version": done.version, "replacements": done.count}
+        version, count, _, _ = edit_file(call, place, old, new, replace_all, encoding, expected)
+    return {"version": version, "replacements": count}
 
 
 def mkdir(call: Call, *, path: str) -> None:

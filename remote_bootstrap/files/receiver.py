@@ -23,6 +23,7 @@ class Receiver:
     def __init__(self, channel: Channel, tally: Tally) -> None:
         self._channel, self._tally = channel, tally
         self._answers = bytearray()
+        self._all_new = False
 
     def open_destination(self, is_folder: bool) -> nofollow.Tree:
         raise NotImplementedError
@@ -63,7 +64,7 @@ class Receiver:
     def _handle(self, kind: int, path: str, mode: int, size: int, mtime_ns: int) -> None:
         self.permit(path, None)
         name, folder = self._tree.locate(path)
-        old = nofollow.status_of(name, folder)
+        old = None if self._all_new else nofollow.status_of(name, folder)
         if kind == FOLDER:
             return self._folder(path, name, folder, old, mode)
         if old and stat.S_IFMT(old.st_mode) not in (stat.S_IFREG, stat.S_IFLNK):
@@ -88,6 +89,7 @@ class Receiver:
         if old is None:
             self.permit(path, FOLDER)
             nofollow.make_folder(name, folder, mode | 0o700)
+            self._all_new |= not path
         elif not stat.S_ISDIR(old.st_mode):
             raise nofollow.os_error(errno.ENOTDIR, "A file or link is in the way of a folder")
 
@@ -113,11 +115,14 @@ class Receiver:
                 staged.write(piece)
                 self._tally.moved(len(piece))
             if replaced:
-                staged.take_after(name, replaced, _following_execute_bit(replaced.st_mode & 0o777, mode))
+                staged.take_after(name, replaced, _following_execute_bit(replaced.st_mode, mode))
             os.utime(staged.fd, ns=(mtime_ns, mtime_ns))
             if durable:
                 os.fsync(staged.fd)
-            staged.publish(name, replace=old is not None)
+            try:
+                staged.publish(name, replace=old is not None)
+            except FileExistsError:
+                staged.publish(name, replace=True)
         if durable:
             sync_folder(folder)
         self._tally.files += 1

@@ -15,26 +15,24 @@ if TYPE_CHECKING:
     from remote_bootstrap.helper.call import Call
 
 
-class Edit:
-    """One edit of a file, made on construction."""
-
-    def __init__(
-        self, call: Call, place: Place, old: str, new: str, every: bool, encoding: str | None, expected: str | None
-    ) -> None:
-        if not old or old == new:
-            raise Failure("FS_INVALID_ARGUMENT", "the text to replace must not be empty, nor equal to the new text")
-        with whole.lock(place):
-            whole.check_target(place, expected)
-            limit = call.helper.settings["max_edit_bytes"]
-            data, version = whole.load(place, limit, "change it with a command, or raise max_edit_bytes")
-            codec = codec_for(encoding, data)
-            self.before = _decode_exactly(place.shown, data, codec)
-            self.after, self.count = replace(self.before, old, new)
-            _check_count(place.shown, self.count, old, every)
-            if encoding is None:
-                _check_not_mixing(place.shown, data, old, new)
-            edited = encode(self.after, codec, "surrogateescape")
-            self.version, _ = whole.store(call, place, [edited], expected or version)
+def edit_file(
+    call: Call, place: Place, old: str, new: str, every: bool, encoding: str | None, expected: str | None
+) -> tuple[str, int, str, str]:
+    """Gives the new version, the number of replacements, and the text before and after."""
+    if not old or old == new:
+        raise Failure("FS_INVALID_ARGUMENT", "the text to replace must not be empty, nor equal to the new text")
+    with whole.lock(place):
+        whole.check_target(place, expected)
+        limit = call.helper.settings["max_edit_bytes"]
+        data, version = whole.load(place, limit, "change it with a command, or raise max_edit_bytes")
+        codec = codec_for(encoding, data)
+        before = _decode_exactly(place.shown, data, codec)
+        after, count = replace(before, old, new)
+        _check_count(place.shown, count, old, every)
+        if encoding is None:
+            _check_not_mixing(place.shown, data, old, new)
+        version, _ = whole.store(call, place, [encode(after, codec, "surrogateescape")], expected or version)
+    return version, count, before, after
 
 
 def replace(text: str, old: str, new: str) -> tuple[str, int]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import os
-import stat
 import sys
 
 from remote_bootstrap.descriptors import write_all
@@ -88,7 +87,7 @@ class Staged:
                 continue
         try:
             self._copy_attributes(name)
-            os.fchmod(self.fd, stat.S_IMODE(mode))
+            os.fchmod(self.fd, mode & 0o777)  # As in any write, set-id bits go.
         except OSError as error:
             if error.errno not in (errno.EPERM, errno.ENOTSUP):  # Some file systems have no modes.
                 raise

@@ -9,7 +9,7 @@ from remote_bootstrap.files import diff, images, nofollow, whole, window
 from remote_bootstrap.files.codes import Reporting
 from remote_bootstrap.files.encoding import codec_for, encode_file, is_valid
 from remote_bootstrap.files.fence import Fence
-from remote_bootstrap.files.replace import Edit
+from remote_bootstrap.files.replace import edit_file
 from remote_bootstrap.files.whole import ABSENT
 
 TYPE_CHECKING = False
@@ -50,22 +50,30 @@ def read(
     with _READING, Fence(call).place(file_path) as place:
         try:
             fd, status = place.open_file()
+            chunks = window.as_utf8(place.shown, _until_cancelled(call, fd), encoding)
         except FileNotFoundError:
             seen.versions.pop(place.real, None)
             raise
-        # Learning that a file is binary counts as having looked, or nothing could ever overwrite it.
-        seen.versions[place.real] = whole.version_of(status)
-        chunks = window.as_utf8(place.shown, _until_cancelled(call, fd), encoding)
-        value = window.read_window(chunks, int(offset), min(int(limit or MAX_LINES), MAX_LINES), max_bytes)
+        except Failure as failure:
+            if failure.code == "FS_NOT_TEXT":  # That counts as having looked, or nothing could overwrite the file.
+                seen.versions[place.real] = whole.version_of(status)
+            raise
+        value = window.read_window(chunks, offset, min(limit or MAX_LINES, MAX_LINES), max_bytes)
     if offset > max(value["totalLines"], 1):
-        raise Failure("FS_NOT_FOUND", f"{place.shown} has {value['totalLines']} lines, so there is no line {offset}")
+        raise Failure(
+            "FS_NOT_FOUND", f"offset {offset} is past the end of {place.shown}, at line {value['totalLines']}"
+        )
     if limit is None and value["truncated"]:
         raise Failure(
             "FS_TOO_LARGE",
             f"{place.shown} is more than one read returns ({max_bytes} bytes, {MAX_LINES} lines); "
             "pass offset and limit, or open the file in your program",
         )
-    (seen.lossy.add if value["lossy"] else seen.lossy.discard)(place.real)
+    seen.versions[place.real] = whole.version_of(status)
+    if value["lossy"]:
+        seen.lossy.add(place.real)
+    elif offset == 1 and not value["truncated"]:
+        seen.lossy.discard(place.real)
     return {"path": place.shown, **value}
 
 
@@ -138,6 +146,6 @@ def edit(
     seen = _seen(call)
     with _CHANGING, Fence(call).place(file_path, write=True) as place, whole.lock(place):
         expected = None if one_shot else seen.versions.get(place.real, ABSENT)
-        done = Edit(call, place, old_string, new_string, replace_all, encoding, expected)
-        seen.versions[place.real] = done.version
-    return {"path": place.shown, "replacements": done.count, "diff": diff.unified(done.before, done.after)}
+        version, count, before, after = edit_file(call, place, old_string, new_string, replace_all, encoding, expected)
+        seen.versions[place.real] = version
+    return {"path": place.shown, "replacements": count, "diff": diff.unified(before, after)}

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from remote_bootstrap.files.fence import Place
     from remote_bootstrap.helper.call import Call
 
-_MAX_PATTERN = 64 * 1024
+_MAX_EXPRESSION = 64 * 1024
+_MAX_GLOB = 4096
 _NOT_VERSION_CONTROL = [f"--glob=!{name}" for name in globs.VERSION_CONTROL]
 _GREP = ["--line-number", "--with-filename", "--no-heading", "--color=never", "--crlf", "--no-ignore-global"]
 _MATCH = rb"([^\0]*)\0(\d+):(.*)\n"
@@ -68,13 +69,13 @@ def glob(call: Call, *, pattern: str, path: str = ".") -> dict[str, Any]:
 
 def grep(call: Call, *, pattern: str, path: str = ".", include: str | None = None) -> dict[str, Any]:
     """The lines that match, by path and line number."""
-    _check_length(pattern)
+    _check_length(pattern, _MAX_EXPRESSION)
     options = [*_GREP, "--regexp", pattern]
     if include:
         include = include[1:] if include.startswith("./") else include
+        options.append(_glob_option(include, include))
         if "," in re.sub(r"\{[^}]*\}|\[[^]]*\]|\\.", "", include):
             raise globs.invalid(include, "is a list; give one glob, such as *.{c,h}")
-        options.append(_glob_option(include, include))
     with Fence(call).place(path) as place:
         is_folder = stat.S_ISDIR(place.status().st_mode)
         (place.open_listing if is_folder else place.open_file)()
@@ -88,7 +89,8 @@ def grep(call: Call, *, pattern: str, path: str = ".", include: str | None = Non
     current, shown = None, ""
     rows: list[dict[str, Any]] = []
     # Cutting at the last match keeps the expression from scanning trailing notices again and again.
-    for name, number, line in re.findall(_MATCH, output[: output.find(b"\n", output.rfind(b"\0")) + 1]):
+    for found in re.compile(_MATCH).finditer(output, 0, output.find(b"\n", output.rfind(b"\0")) + 1):
+        name, number, line = found.groups()
         if name != current:
             current, below = name, os.fsdecode(name)
             below = (re.sub(_BINARY_NOTICE, "", below) if "\n" in below else below)[1:]
@@ -99,13 +101,13 @@ def grep(call: Call, *, pattern: str, path: str = ".", include: str | None = Non
     return {"matches": [row for shown in sorted(by_file) for row in by_file[shown]]}
 
 
-def _check_length(pattern: str) -> None:
-    if len(pattern.encode()) > _MAX_PATTERN or "\0" in pattern:
-        raise globs.invalid(pattern, f"is over {_MAX_PATTERN} bytes long, or holds a NUL")
+def _check_length(pattern: str, limit: int) -> None:
+    if len(pattern.encode()) > limit or "\0" in pattern:
+        raise globs.invalid(pattern, f"is over {limit} bytes long, or holds a NUL")
 
 
 def _glob_option(pattern: str, given: str) -> str:
-    _check_length(given)
+    _check_length(given, _MAX_GLOB)
     if given.startswith("!") or not pattern.strip() or pattern.endswith("/"):
         raise globs.invalid(given, "must name the files to find, such as *.c or src/**")
     globs.matcher(pattern)

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from typing import Any, BinaryIO, Callable, Iterator
 
 _BLOCK = 64 * 1024
+_TOKEN = r"(?s)\\.|\[\^?\]?(?:\\.|[^]\\])*\]|\(\?<?[=!]|."
+# What ripgrep refuses, or reads in another way than Python does.
+_UNSUPPORTED = r"\\[1-9nr<>]|[\n\r]|\(\?<?[=!]"
 _CLASSES = {
     "alnum": "0-9A-Za-z", "alpha": "A-Za-z", "ascii": r"\x00-\x7f", "blank": r" \t", "cntrl": r"\x00-\x1f\x7f",
     "digit": "0-9", "graph": "!-~", "lower": "a-z", "print": " -~", "punct": r"!-/:-@\[-`{-~",
@@ -62,8 +65,9 @@ def find_lines(pattern: str, include: str | None, file: str | None) -> None:
 
 
 def _compile(pattern: str) -> re.Pattern[str]:
-    if re.search(r"(?<!\\)(?:\\\\)*(?:\\[1-9n]|\(\?<?[=!])|\n", pattern):
-        raise re.error("look-around, backreferences and line ends are not supported")
+    for token in re.findall(_TOKEN, pattern):
+        if re.fullmatch(_UNSUPPORTED, token):
+            raise re.error(f"{token!r} is not supported; use no look-around, backreference or line end")
     warnings.simplefilter("error")  # Python only warns of set operations, which it reads differently.
     return re.compile(re.sub(r"\[:(\w+):\](?=.*\])", lambda found: _CLASSES.get(found[1], found[0]), pattern))
 

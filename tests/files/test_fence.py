@@ -35,14 +35,14 @@ async def assert_all_denied(attempts):
 
 async def test_writes_stay_inside_the_writable_roots(fs, put, workspace, outside):
     put({"file": "old"}, outside)
-    put({"own": "old", "out": Link(str(outside)), "to-file": Link(str(outside / "file"))})
+    put({"own": "old", "other": "old", "out": Link(str(outside)), "to-file": Link(str(outside / "file"))})
     before = snapshot(workspace)
     for path in (outside / "file", f"../{outside.name}/file", "out/file", "out/new/file"):
         await assert_all_denied(changes(fs, path, __file__))
     await assert_all_denied([lambda: fs.mkdir("out/new"), lambda: fs.mkdir("new", sandbox="read-only")])
     with pytest.raises(PermissionError, match=r"sandbox\.writable"):
         await fs.write_text("to-file", "x")
-    await assert_all_denied(changes(fs, "own", __file__, sandbox="read-only"))
+    await assert_all_denied(changes(fs, "other", __file__, sandbox="read-only"))
     assert await fs.read_text("out/file", sandbox="read-only") == "old"
     assert (snapshot(workspace), snapshot(outside)) == (before, {"file": b"old"})
 

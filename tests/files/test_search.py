@@ -85,6 +85,7 @@ async def test_grep_patterns_and_file_contents(fs, put, workspace):
         (r"return \d+;$", second),
         (r"\b[[:digit:]]{2}\b", second),
         (r"^\s+(?:ret|nothing)\w*", second),
+        (r"ret[^\n]*[(?=;]", second),
         ("(?i)élan", fifth),
         ("-flag", fifth),
         ("^$", [("a.c", 4, "")]),
@@ -98,7 +99,14 @@ async def test_grep_patterns_and_file_contents(fs, put, workspace):
     assert [path for path, _, _ in await found("early", "m")] == [*late, "m/odd\nname: 1"]
     assert await found("first", "binary") == [("binary", 1, "\0first")]
     assert await found("t", include="*.{c,h}") == [("a.c", 1, "int main() {"), *second]
-    for pattern, include in [("(", None), ("a(?=b)", None), (r"(a)\1", None), ("a\nb", None), ("a", "*.c,*.h")]:
+    for pattern, include in [
+        ("(", None),
+        ("a(?=b)", None),
+        (r"(a)\1", None),
+        ("a\nb", None),
+        (r"a\r", None),
+        ("a", "*.c,*.h"),
+    ]:
         with fails_with("SEARCH_INVALID_PATTERN"):
             await fs.grep(pattern, include=include)
     for path in ("fifo", "locked", "missing"):

@@ -51,10 +51,11 @@ async def test_each_failure_has_its_code(call, put, workspace, outside):
     put({"file": "a a\n", "empty": "", "dir": None, "binary": b"\0\1", "locked": "x"})
     (workspace / "locked").chmod(0)
     os.mkfifo(workspace / "fifo")
-    assert "empty" in (await call("read", "empty")).text
+    assert "[The file is empty.]" in (await call("read", "empty")).text
+    await call("read", "file")
     for name, path, arguments, expected, words in [
         ("read", "missing", {}, "FS_NOT_FOUND", "missing"),
-        ("read", "file", {"offset": 2}, "FS_NOT_FOUND", "1 line"),
+        ("read", "file", {"offset": 2}, "FS_NOT_FOUND", "at line 1"),
         ("read", "file/x", {}, "FS_NOT_DIRECTORY", "file/x"),
         ("read", "dir", {}, "FS_NOT_REGULAR_FILE", "glob"),
         ("read", "fifo", {}, "FS_NOT_REGULAR_FILE", "fifo"),
@@ -83,6 +84,7 @@ async def test_a_file_is_read_before_it_is_changed(backend, call, put, workspace
         edited = await call("edit", "file", old_string="o", new_string="oo")
         return {code(edited), code(await call("write", "file", content="two"))}
 
+    await call("read", "file", offset=9)
     assert await codes(call) == {"FS_NOT_OBSERVED"}
     await call("read", "link")
     assert await codes(call) == {None}
