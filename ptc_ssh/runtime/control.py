@@ -7,7 +7,7 @@ from typing import Any
 from ptc_ssh.config.models import BackendConfig
 from ptc_ssh.link import codec
 from ptc_ssh.runtime.types import Binding, RunError
-from remote_bootstrap.lossless import MAX_DEPTH, NotLossless, snapshot
+from remote_bootstrap.lossless import MAX_DEPTH
 from remote_bootstrap.wire.frames import WireError
 from remote_bootstrap.wire.records import RecordReader, record
 
@@ -136,7 +136,7 @@ class Control:
         if self._pending_bytes + len(body) > self._config.max_message_bytes:
             limit = self._config.max_message_bytes
             raise ProtocolViolation(f"unanswered calls take more than {limit} bytes (max_message_bytes)")
-        _check_depth(message["args"], body, "args")
+        _check_depth(message["args"], body)
         self._last_id = call_id
         self._pending[call_id] = len(body)
         self._pending_bytes += len(body)
@@ -157,15 +157,23 @@ def _check_done(message: dict[str, Any], body: bytearray) -> DoneFrame:
         case {"error": _}:
             raise ProtocolViolation(f"`done` may claim only {', '.join(_PROGRAM_KINDS)}, with a message")
         case {"value": value}:
-            _check_depth(value, body, "value")
+            _check_depth(value, body)
             return DoneFrame(value, has_value=True)
     return DoneFrame()
 
 
-def _check_depth(value: Any, body: bytearray, root: str) -> None:
-    """The parser has refused all else that is not lossless. A frame with few brackets cannot be deep."""
-    if len(body) > MAX_DEPTH and body.count(b"[") + body.count(b"{") > MAX_DEPTH:
-        try:
-            snapshot(value, root)
-        except NotLossless as refusal:
-            raise ProtocolViolation(str(refusal)) from None
+def _check_depth(value: Any, body: bytearray) -> None:
+    """The parser has refused all else that is not lossless."""
+    if len(body) <= 2 * MAX_DEPTH:
+        return
+    level: list[Any] = [[value]]
+    for _ in range(MAX_DEPTH + 1):
+        level = [
+            inner
+            for outer in level
+            for inner in (outer if type(outer) is list else outer.values())
+            if type(inner) is dict or type(inner) is list
+        ]
+        if not level:
+            return
+    raise ProtocolViolation(f"a value is nested more than {MAX_DEPTH} deep")

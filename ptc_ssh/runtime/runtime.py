@@ -7,10 +7,11 @@ from typing import get_args
 
 import anyio
 
-from ptc_ssh.config.models import SandboxPolicy
+from ptc_ssh.config.models import SandboxMode, SandboxPolicy
 from ptc_ssh.errors import ClosedError, PtcError
 from ptc_ssh.link.link import Link
 from ptc_ssh.runtime.names import check_bindings
+from ptc_ssh.runtime.policy import narrowed
 from ptc_ssh.runtime.run import Run
 from ptc_ssh.runtime.types import Language, Omitted, RunError, RunRequest, RunResult, RunSpec, TimeoutLimits
 
@@ -26,6 +27,7 @@ class Runtime:
         self.language = language
         self.timeout = TimeoutLimits(min(config.timeout_ms, config.max_timeout_ms), config.max_timeout_ms)
         self._link = link
+        self._policy = narrowed(config.sandbox, config.program_sandbox)
         self._runs: dict[asyncio.Task[RunResult], Run] = {}
         self._warming: asyncio.Task[None] | None = None
         self._closed = False
@@ -44,7 +46,7 @@ class Runtime:
             bindings=request.bindings,
             cwd=self._absolute(request.cwd),
             timeout_ms=timeout_ms,
-            sandbox=self._link.policy(request.sandbox or self._link.config.program_sandbox),
+            sandbox=self._policy_for(request.sandbox),
             cancellation=request.cancellation,
             on_log=request.on_log,
         )
@@ -87,8 +89,13 @@ class Runtime:
 
     async def _warm(self) -> None:
         with contextlib.suppress(PtcError, OSError):  # the first run will report it
-            policy = self._link.config.program_sandbox
-            await self._link.call("programs.run.warm", {"language": self.language}, policy=policy)
+            await self._link.call("programs.run.warm", {"language": self.language}, policy=self._policy)
+
+    def _policy_for(self, sandbox: SandboxPolicy | SandboxMode | None) -> SandboxPolicy:
+        """A mode keeps the programs' other settings."""
+        if isinstance(sandbox, str):
+            return self._policy.model_copy(update={"mode": self._link.policy(sandbox).mode})
+        return sandbox or self._policy
 
     def _absolute(self, cwd: str | None) -> str:
         if cwd and posixpath.isabs(cwd):

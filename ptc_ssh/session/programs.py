@@ -6,11 +6,11 @@ from typing import Any, NoReturn
 from ptc_ssh.backend import Backend
 from ptc_ssh.config.models import SandboxPolicy
 from ptc_ssh.errors import PtcError
+from ptc_ssh.runtime.policy import narrowed
 from ptc_ssh.runtime.types import Binding, ErrorClass, Language, RunRequest, RunResult
 from ptc_ssh.session.dispatch import ToolDispatcher
 from ptc_ssh.tools.content import Block
 from ptc_ssh.tools.context import ToolContext
-from ptc_ssh.tools.escalation import MODES
 from ptc_ssh.tools.host_tool import HostTool
 from ptc_ssh.tools.view import View
 
@@ -31,20 +31,11 @@ class CodeResult(RunResult):
 
 def program_policy(tools: SandboxPolicy, configured: SandboxPolicy | None, view: View) -> SandboxPolicy:
     """The tools' policy, narrowed by `program_sandbox`. An agent with no tool that writes cannot write by code."""
-    policy = tools if configured is None else _narrowed(tools, configured)
+    policy = narrowed(tools, configured)
     mode_is_chosen = configured is not None and "mode" in configured.model_fields_set
     if mode_is_chosen or any(isinstance(view.tools.get(name), HostTool) for name in _WRITING_TOOLS):
         return policy
     return policy.model_copy(update={"mode": "read-only"})
-
-
-def _narrowed(policy: SandboxPolicy, other: SandboxPolicy) -> SandboxPolicy:
-    """What `other` leaves unsaid stays as it is, and it cannot lift a restriction."""
-    changes = {name: getattr(other, name) for name in other.model_fields_set}
-    changes["mode"] = min(changes.get("mode", policy.mode), policy.mode, key=MODES.index)
-    changes["network"] = other.network and policy.network
-    changes["hide"] = tuple(dict.fromkeys((*policy.hide, *other.hide)))
-    return policy.model_copy(update=changes)
 
 
 async def run_program(backend: Backend, language: Language, ctx: ToolContext, request: RunRequest) -> CodeResult:

@@ -80,6 +80,7 @@ const REMEDIES = new Map([
 ]);
 
 function encodeText(text, verb) {
+  if (!/[^ !#-[\]-~]/.test(text)) return `"${text}"`;
   const index = text.search(/\p{Surrogate}/u);
   if (index >= 0) throw new NotLossless(`${verb} a lone surrogate at index ${index}, which is not valid Unicode`);
   return stringify(text);
@@ -123,12 +124,10 @@ function listen(fd) {
     let chunks = [];
     let held = 0;
     let needed = 4;
-    const socket = new net.Socket({ fd, readable: true, writable: false });
-    socket.on("close", () => exit(1)); // the helper has let go of this run
-    socket.on("data", (chunk) => {
-      chunks.push(chunk);
-      if ((held += chunk.length) < needed) return;
-      let data = chunks.length > 1 ? Buffer.concat(chunks) : chunk;
+    const callback = (size, buffer) => {
+      chunks.push(Buffer.from(buffer.subarray(0, size)));
+      if ((held += size) < needed) return;
+      let data = chunks.length > 1 ? Buffer.concat(chunks) : chunks[0];
       while (data.length >= (needed = data.length < 4 ? 4 : 4 + data.readUInt32BE(0))) {
         handle(parse(data.toString("utf8", 4, needed)));
         handle = settle;
@@ -137,7 +136,10 @@ function listen(fd) {
       held = data.length;
       chunks = held ? [data] : [];
       sendQueued();
-    });
+    };
+    const onread = { buffer: Buffer.allocUnsafe(256 * 1024), callback };
+    const socket = new net.Socket({ fd, readable: true, writable: false, onread });
+    socket.on("close", () => exit(1)); // the helper has let go of this run
   });
 }
 
@@ -238,6 +240,7 @@ function bind({ global, names, errorClass }, globals) {
 
 const OPEN = "(async function () {"; // on the program's first line, so that line numbers hold
 const CLOSE = "\n})";
+const TYPE_ARGUMENTS = /[^=]>\s*[(`]/; // f<T>(x) is valid JavaScript too, as two comparisons
 const GAP = String.raw`(?:\s|//.*(?!.)|/\*(?:[^*]|\*(?!/))*\*/)*`;
 const IMPORT = String.raw`import\s*(?:([\w$\s,{}*]+?)\s*from\s*)?("[^"\n]*"|'[^'\n]*');?`;
 
@@ -258,7 +261,14 @@ function awaitImports(code) {
 }
 
 function stripTypes(code) {
-  return Module.stripTypeScriptTypes?.(OPEN + code + CLOSE).slice(OPEN.length, -CLOSE.length) ?? code;
+  if (!Module.stripTypeScriptTypes || (parses(code) && !TYPE_ARGUMENTS.test(code))) return code;
+  const { emitWarning } = process;
+  process.emitWarning = () => {}; // it calls itself experimental
+  try {
+    return Module.stripTypeScriptTypes(OPEN + code + CLOSE).slice(OPEN.length, -CLOSE.length);
+  } finally {
+    process.emitWarning = emitWarning;
+  }
 }
 
 function check(code) {
@@ -339,10 +349,9 @@ function correction(error, source, running) {
   if (error?.code === "ERR_UNSUPPORTED_TYPESCRIPT_SYNTAX") {
     return "Types are erased, not compiled: use no enum, namespace or parameter property.";
   }
-  // Without stripping, f<T>(x) parses as two comparisons.
   if (
     !Module.stripTypeScriptTypes &&
-    (!running || (error instanceof ReferenceError && /\w<[\w[\], ]+>\(/.test(source)))
+    (!running || (error instanceof ReferenceError && TYPE_ARGUMENTS.test(source)))
   ) {
     return (
       `This host's Node ${process.versions.node} cannot strip types, which needs 22.13. If the program has types, ` +
@@ -384,13 +393,13 @@ function returned(value, isLastExpression) {
 async function main() {
   process.execArgv = []; // or every Worker would start with this text
   for (const stream of [process.stdout, process.stderr]) stream._handle?.setBlocking(true);
-  const emitWarning = process.emitWarning;
-  process.emitWarning = () => {}; // type stripping calls itself experimental, once
-  await compile("const x = [1]; x", "", {}, () => {})(); // loads the stripper, and all else that the real one needs
-  process.emitWarning = emitWarning;
   send('{"type":"ready"}');
 
+  // Loading the type stripper takes as long as starting Node, so do it now, unless a program is waiting already.
+  const rehearsal = `const x${Module.stripTypeScriptTypes ? ": number[]" : ""} = [1]; x`;
+  const idle = setImmediate(() => compile(rehearsal, "", {}, () => {})().then((value) => encode(value)));
   const [start, boot] = await Promise.all([listen(DIRECT), listen(CONTROL)]);
+  clearImmediate(idle);
   limits = boot.data;
   const source = boot.data.code.replace(/\r\n?/g, "\n");
   const console = {};

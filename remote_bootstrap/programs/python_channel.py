@@ -83,8 +83,10 @@ class Channel:
                 for fd in self._readers:
                     loop.add_reader(fd, self._receive, fd, loop)
             self._queue.append((future, fields))
-            if self._flushing is not loop:
-                # All the calls of one turn of the loop go out in one write.
+            if not self._pending:
+                self._send_queued()
+            elif self._flushing is not loop:
+                # A lone call goes at once, and the others of this turn of the loop in one write.
                 self._flushing = loop
                 loop.call_soon(self._flush)
         return future

@@ -17,33 +17,28 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_UNFINISHED: Any = (io.IOBase.__base__, types.CoroutineType)  # the C base, since asking the abstract class is slow
+
 
 class Ending:
     def __init__(self) -> None:
+        self.tasks_were_running = False
         self._never_awaited: dict[str, None] = {}
         # The interpreter looks this up each time that it discards a coroutine which never started.
         warnings._warn_unawaited_coroutine = self._note_coroutine  # type: ignore[attr-defined]
 
     def wind_up(self, namespace: dict[str, Any]) -> None:
         """The process leaves by `os._exit`, which would lose buffered writes and leave temporary files behind."""
-        objects = gc.get_objects()  # the program's alone: all older ones are frozen
-        kinds = {kind for kind in set(map(type, objects)) if issubclass(kind, (io.IOBase, types.CoroutineType))}
-        for thing in [thing for thing in objects if type(thing) in kinds]:
-            if not isinstance(thing, types.CoroutineType):
-                _flush(thing)
-            elif inspect.getcoroutinestate(thing) == inspect.CORO_CREATED:
-                self._note_coroutine(thing)
-        objects.clear()
-        # Archives and compressed files write their trailer when they are finalized.
-        for name, value in list(namespace.items()):
-            if hasattr(type(value), "__del__") and type(value).__module__ != "__main__":
-                del namespace[name]
-        thing = value = None
         if "multiprocessing.process" in sys.modules:
             for child in sys.modules["multiprocessing.process"].active_children():
                 if not child.daemon:
                     child.kill()  # or multiprocessing's exit handler would wait for it
         atexit._run_exitfuncs()
+        self._visit_unfinished()
+        # Archives and compressed files write their trailer when they are finalized.
+        for name, kind in [(name, type(value)) for name, value in namespace.copy().items()]:
+            if hasattr(kind, "__del__") and kind.__module__ != "__main__":
+                del namespace[name]
 
     def forgotten_await(self) -> str | None:
         if not self._never_awaited:
@@ -52,6 +47,17 @@ class Ending:
         return (
             f"{calls} was never awaited, so it did not run. Put `await` before the call, or await asyncio.gather(...)."
         )
+
+    def _visit_unfinished(self) -> None:
+        objects = gc.get_objects()  # the program's alone: all older ones are frozen
+        kinds = {kind for kind in set(map(type, objects)) if issubclass(kind, _UNFINISHED)}
+        for thing in [thing for thing in objects if type(thing) in kinds]:
+            if not isinstance(thing, types.CoroutineType):
+                _flush(thing)
+            elif inspect.getcoroutinestate(thing) == inspect.CORO_CREATED:
+                self._note_coroutine(thing)
+            elif thing.cr_code.co_filename == FILENAME and thing.cr_await is not None:
+                self.tasks_were_running = True
 
     def _note_coroutine(self, coroutine: Any) -> None:
         filename = coroutine.cr_code.co_filename
@@ -74,5 +80,5 @@ def _flush(file: Any) -> None:
             file.flush()
     except ValueError:
         pass  # detached from its buffer
-    except OSError as error:
+    except Exception as error:
         print(f"A file that the program left open could not be written: {error}", file=sys.stderr)

@@ -71,7 +71,11 @@ def main() -> NoReturn:
             _print(failure)
         os._exit(1 if failure else 0)
     ending.wind_up(namespace)
-    failure = failure or ending.forgotten_await()
+    forgotten = None if failure else ending.forgotten_await()
+    if forgotten and ending.tasks_were_running:  # one of them may have been holding the call, as behind a semaphore
+        os.write(1, f"Note: {forgotten}\n".encode())
+    elif forgotten:
+        failure = forgotten
     channel.finish(_failed("exception", failure, budget) if failure else done)
 
 

@@ -2,10 +2,13 @@
 
 import asyncio
 import math
+import sys
+
+import pytest
 
 from ptc_ssh.errors import OperationError
 from ptc_ssh.runtime.types import Binding, ErrorClass
-from tests.support.programs import both_languages, open_programs
+from tests.support.programs import OnHost, both_languages, open_programs
 
 CATCH = (
     """
@@ -81,6 +84,38 @@ async def test_ten_thousand_gathered_calls_queue_in_the_program(programs):
     assert value == programs.calls == list(range(10_000))
 
 
+@pytest.mark.full
+@pytest.mark.once
+@both_languages
+async def test_a_hundred_thousand_calls_run_in_flat_memory(programs):
+    async def same(args):
+        return args
+
+    programs.functions.update(same=same, blocks=lambda _: sys.getallocatedblocks())
+    samples = await programs.value(
+        """
+        import sys
+        samples = []
+        for _ in range(10):
+            for _ in range(100):
+                await asyncio.gather(*(lab.same(n=n) for n in range(100)))
+            samples.append([sys.getallocatedblocks(), await lab.blocks()])
+        return samples
+        """,
+        """
+        require("node:v8").setFlagsFromString("--expose-gc");
+        const collect = require("node:vm").runInNewContext("gc"), samples = [];
+        for (let round = 1; round <= 1000; round++) {
+          await Promise.all(Array.from({ length: 100 }, (_, n) => lab.same({ n })));
+          if (round % 100 === 0) collect(), samples.push([process.memoryUsage().heapUsed / 32, await lab.blocks()]);
+        }
+        return samples;
+        """,
+    )
+    # One object kept for each call would add 80,000 on its side.
+    assert all(last - first < 20_000 for first, last in zip(samples[1], samples[-1], strict=True)), samples
+
+
 @both_languages
 async def test_large_calls_queue_by_size_and_one_too_large_fails_alone(connect, language):
     programs = await open_programs(connect, language, max_message_bytes=10_000)
@@ -115,19 +150,6 @@ async def test_calls_still_running_at_the_end_are_cancelled_and_awaited(programs
         "return await Promise.race([lab.slow(), lab.echo(1)])",
     )
     assert (value, ended) == (1, [True])
-
-
-class OnHost:
-    """A dispatcher that has the helper run the operation which each call names."""
-
-    def __init__(self):
-        self.tasks = []
-
-    def submit(self, call):
-        self.tasks.append(asyncio.create_task(call.run_on_host(*call.args, policy=None, owner=None)))
-
-    async def aclose(self):
-        self.copies = await asyncio.gather(*self.tasks, return_exceptions=True)
 
 
 @both_languages

@@ -161,8 +161,9 @@ async def test_a_program_that_never_reads_its_replies_cannot_fill_the_client(con
 
 @both_languages
 async def test_sandbox_unavailable(programs, workspace):
-    # Landlock filters ports but not addresses, and cannot hide a path inside a writable root.
-    policy = SandboxPolicy(backend="landlock", network=False, hide=(str(workspace / "secret"),))
+    # Landlock cannot hide a path inside a writable root.
+    (workspace / "secret").touch()
+    policy = SandboxPolicy(backend="landlock", hide=(str(workspace / "secret"),))
     write = ("open('ran', 'w')", "require('fs').writeFileSync('ran', '')")
     result = await programs.failure("sandbox-unavailable", *write, sandbox=policy)
     assert (result.sandbox.mode, result.sandbox.denied) == ("workspace-write", False)

@@ -152,6 +152,19 @@ async def test_a_success_without_a_value_is_never_silent_about_why(python):
     assert result.error is None and "Join them first" in result.logs[0]
 
 
+async def test_calls_that_wait_behind_a_semaphore_are_not_taken_for_forgotten(python):
+    result = await python.run(
+        """
+        gate = asyncio.Semaphore(1)
+        async def limited(call):
+            async with gate:
+                return await call
+        return await next(asyncio.as_completed([limited(lab.echo(1)) for _ in range(5)]))
+        """
+    )
+    assert result.value == 1 and "did not run" in result.logs[0]
+
+
 async def test_files_left_open_are_written_out(python, workspace):
     result = await python.run(
         """
@@ -161,10 +174,10 @@ async def test_files_left_open_are_written_out(python, workspace):
         packed = gzip.open("packed.gz", "wt")
         packed.write("kept too")
         folder = [tempfile.TemporaryDirectory(dir=".")]
-        atexit.register(print, "at exit")
+        atexit.register(lambda: print("at exit", packed.closed))
         """
     )
-    assert (result.error, result.logs) == (None, ["at exit"])
+    assert (result.error, result.logs) == (None, ["at exit False"])
     assert sorted(path.name for path in workspace.iterdir()) == ["packed.gz", "plain.txt"]
     value = await python.value("import gzip\nreturn open('plain.txt').read(), gzip.open('packed.gz', 'rt').read()")
     assert value == ["kept", "kept too"]

@@ -37,6 +37,13 @@ async def test_the_default_timeout_never_passes_the_cap(connect):
     assert runtime.timeout.default_ms == runtime.resolve(RunRequest(program="")).timeout_ms == 1000
 
 
+async def test_program_sandbox_only_narrows_the_backends_policy(connect):
+    programs = await open_programs(connect, "python", sandbox={"hide": ["~/notes"]}, program_sandbox={"network": False})
+    for asked, mode in ((None, "workspace-write"), ("read-only", "read-only")):
+        policy = programs.spec("", sandbox=asked).sandbox
+        assert (policy.mode, policy.network, policy.hide) == (mode, False, ("~/notes",))
+
+
 @pytest.mark.smoke
 @both_languages
 async def test_a_program_runs_in_its_folder_with_a_bare_environment(connect, language, host, workspace):

@@ -63,6 +63,22 @@ class Programs:
         raise RuntimeError("the lab is closed")
 
 
+class OnHost:
+    """A dispatcher that has the helper run the operation which each call names."""
+
+    def __init__(self):
+        self.tasks = []
+
+    def submit(self, call):
+        self.tasks.append(asyncio.create_task(self.serve(call)))
+
+    async def serve(self, call):
+        return await call.run_on_host(*call.args, policy=None, owner=None)
+
+    async def aclose(self):
+        self.copies = await asyncio.gather(*self.tasks, return_exceptions=True)
+
+
 async def open_programs(connect, language, **fields):
     fields.setdefault("node", str(tool_path("node/bin/node")))
     return Programs(await connect(**fields), language)
