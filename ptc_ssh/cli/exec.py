@@ -1,8 +1,18 @@
 """`ptc-ssh exec`: one command on the host, as if it ran here."""
 
+import os
+import signal
+from functools import partial
+from typing import TYPE_CHECKING
+
 import click
 
 from ptc_ssh.cli.common import BackendOptions, backend_options, run_async
+
+if TYPE_CHECKING:
+    from ptc_ssh.services.process import Process
+
+_INTERRUPTED = 128 + signal.SIGINT
 
 
 def _assignments(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
@@ -32,9 +42,6 @@ def command(options: BackendOptions, cwd: str, env: dict[str, str], no_stdin: bo
 async def _execute(
     options: BackendOptions, argv: tuple[str, ...], cwd: str, env: dict[str, str], no_stdin: bool
 ) -> int:
-    import asyncio
-    import signal
-
     from ptc_ssh.services.process_types import SpawnSpec
     from remote_bootstrap.processes.lookup import SHELL_STATUS
 
@@ -48,25 +55,39 @@ async def _execute(
             stderr="inherit",
             grace_ms=backend.config.grace_ms,
         )
-        loop, task = asyncio.get_running_loop(), asyncio.current_task()
-        assert task is not None
-        passed_on: list[asyncio.Task[None]] = []
         try:
             async with backend.subprocess.spawn(spec) as process:
-
-                def interrupt() -> None:
-                    loop.add_signal_handler(signal.SIGINT, task.cancel)
-                    passed_on.append(asyncio.create_task(process.send_signal("SIGINT", group=True)))
-
-                loop.add_signal_handler(signal.SIGINT, interrupt)
-                done = await process.result()
+                return await _wait(process)
         except OSError as error:
             status = SHELL_STATUS.get(getattr(error, "code", ""))
             if status is None:
                 raise
             click.echo(f"ptc-ssh: {error.strerror}", err=True)
             return status
-        finally:
-            for sending in passed_on:
-                sending.cancel()
-    return done.status
+
+
+async def _wait(process: "Process") -> int:
+    import asyncio
+
+    import anyio
+
+    loop, interrupts = asyncio.get_running_loop(), asyncio.Semaphore(0)
+
+    async def pass_on_interrupts() -> None:
+        await interrupts.acquire()
+        tasks.start_soon(partial(process.send_signal, signal.SIGINT, group=True))
+        await interrupts.acquire()
+        loop.add_signal_handler(signal.SIGINT, os._exit, _INTERRUPTED)  # The host's lease then does the cleaning.
+        tasks.cancel_scope.cancel()
+
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        loop.add_signal_handler(signal.SIGINT, interrupts.release)
+    status = _INTERRUPTED
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(pass_on_interrupts)
+        done = await process.result()
+        status = done.status
+        if done.sandbox.denied:
+            click.echo(f"ptc-ssh: the {done.sandbox.mode} sandbox may be the cause. {done.sandbox.advice}", err=True)
+        tasks.cancel_scope.cancel()
+    return status

@@ -3,18 +3,21 @@
 import asyncio
 import signal as signals
 from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any, Self
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, ByteStream
 
+from ptc_ssh.config.models import SandboxPolicy
 from ptc_ssh.errors import ClosedError, PtcError
 from ptc_ssh.link.call import Call
 from ptc_ssh.link.link import Link
 from ptc_ssh.services import process_streams as streams
 from ptc_ssh.services import process_wire as wire
 from ptc_ssh.services.process_types import CompletedProcess, Exit, SpawnSpec
+from remote_bootstrap.processes.collect import DENIAL_BYTES, Tail
 
 
 class _Handle:
@@ -25,7 +28,6 @@ class _Handle:
         self._link = link
         self._call = call
         self._outlive = outlive
-        self._events = aiter(call.events())
         self._exit: Exit | None = None
         self._waiting = asyncio.Lock()
         self._tasks: list[asyncio.Task[None]] = []
@@ -78,8 +80,8 @@ class _Handle:
 
     async def _next_event(self) -> Any:
         """When there is none, the result raises the reason."""
-        self._events = aiter(self._call.events())
-        return await anext(self._events, None) or await self._call.result()
+        async with aclosing(self._call.events()) as events:  # type: ignore[type-var]
+            return await anext(events, None) or await self._call.result()
 
     async def _ask(self, op: str, params: dict[str, Any]) -> Any:
         self._require_open()
@@ -95,9 +97,11 @@ class _Handle:
 class Process(_Handle):
     """From `Subprocess.spawn`. The streams that were asked for as pipes are its attributes."""
 
-    def __init__(self, link: Link, call: Call, spec: SpawnSpec) -> None:
+    def __init__(self, link: Link, call: Call, spec: SpawnSpec, policy: SandboxPolicy | None) -> None:
         super().__init__(link, call, outlive=spec.outlive)
         self._spec = spec
+        self._policy = policy
+        self._errors = Tail(DENIAL_BYTES)
         self._gathered = wire.Gathered(call, (spec.stdout, spec.stderr))
         self._copies: list[asyncio.Task[None]] = []
         self.stdin: ByteSendStream | None = streams.Writer(call, wire.STDIN) if spec.stdin == "pipe" else None
@@ -110,7 +114,13 @@ class Process(_Handle):
         value = await self._call.result()
         if self._copies:
             await asyncio.wait(self._copies)
-        return self._gathered.completed(value)
+        done = self._gathered.completed(value)
+        # The host does not look at a stream that it only relays.
+        if done.exit_code and self._errors.data:
+            params = {"text": self._errors.data.decode(errors="replace")}
+            if advice := await self._link.call("helper.host.denial", params, policy=self._policy):
+                return replace(done, sandbox=replace(done.sandbox, denied=True, advice=str(advice)))
+        return done
 
     @asynccontextmanager
     async def _held(self) -> AsyncIterator[Self]:
@@ -127,7 +137,7 @@ class Process(_Handle):
                 await asyncio.wait(self._copies)
 
     async def _copy(self, port: int) -> None:
-        if not await streams.copy_to_own(self._call, port):
+        if not await streams.copy_to_own(self._call, port, self._errors if port == 2 else None):
             await self.send_signal("SIGPIPE", group=True)
             if not await self.wait_for_tree(self._spec.grace_ms):
                 await self.terminate()

@@ -10,6 +10,7 @@ from anyio.abc import ByteReceiveStream, ByteSendStream, ByteStream
 
 from ptc_ssh.link.call import Call
 from remote_bootstrap import descriptors
+from remote_bootstrap.processes.collect import Tail
 
 
 class Reader(ByteReceiveStream):
@@ -78,7 +79,7 @@ class Duplex(ByteStream):
 async def copy_own_stdin(call: Call, port: int) -> None:
     """Descriptor 0 is shared with other processes, so it stays blocking and is read only when ready."""
     try:
-        while data := await _read_stdin():
+        while not call.done and (data := await _read_stdin()):
             await call.write(port, data)
             await asyncio.sleep(0)
     except OSError:  # Closed, or not ours to read: the process sees its end.
@@ -94,9 +95,11 @@ async def _read_stdin() -> bytes:
     return os.read(0, descriptors.CHUNK)
 
 
-async def copy_to_own(call: Call, port: int) -> bool:
+async def copy_to_own(call: Call, port: int, tail: Tail | None) -> bool:
     """Copy a port to this process's descriptor of the same number. False if that stops taking it."""
     while data := await call.read(port):
+        if tail is not None:
+            tail.write(data)
         if not await write_own(port, data):
             call.on_data(port, lambda _: None)
             return False

@@ -143,5 +143,7 @@ async def feed(call: Call, data: bytes) -> None:
     """In pieces, so that a process which stops reading stops the sending."""
     piece = 1024 * 1024
     for offset in range(0, len(data), piece):
+        if call.done:
+            return
         await call.write(STDIN, data[offset : offset + piece])
     call.end(STDIN)

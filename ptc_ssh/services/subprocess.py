@@ -82,9 +82,10 @@ class Subprocess:
             "control": spec.control,
             "held": True,
         }
+        policy = self._link.policy(sandbox)
         async with (
-            self._link.open(_RUN, params, policy=self._link.policy(sandbox)) as call,
-            Process(self._link, call, spec)._held() as process,
+            self._link.open(_RUN, params, policy=policy) as call,
+            Process(self._link, call, spec, policy)._held() as process,
         ):
             yield process
 

@@ -96,7 +96,8 @@ class DetachedJob(Job):
 def start(
     call: Call, label: str, argv: list[str], cwd: str, env: dict[str, str], timeout_ms: float | None
 ) -> dict[str, str]:
-    helper, program = call.helper, lookup.executable(call, argv[0], env)
+    helper = call.helper
+    program = lookup.executable(call, os.path.join(cwd, argv[0]) if "/" in argv[0] else argv[0], env)
     warning, limit = survival.secure(), helper.settings["max_spill_bytes"]
     record = {"version": VERSION, "label": label, "cwd": escape(cwd), "workspace": escape(helper.workspace)}
     folder = os.path.join(_root(call), "job-" + os.urandom(4).hex())

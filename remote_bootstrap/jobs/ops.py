@@ -13,6 +13,7 @@ from remote_bootstrap.jobs.session import jobs_of
 from remote_bootstrap.names import escape, unescape
 from remote_bootstrap.processes import lookup
 from remote_bootstrap.processes.collect import decode
+from remote_bootstrap.processes.command import denial_field
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -58,11 +59,7 @@ def job_output(
         value["skippedBytes"] = start - wanted
         if not job.detached:
             value["logPath"] = escape(job.log_path)
-    if snapshot.get("exitCode"):
-        advice = call.sandbox.denial(text)
-        if advice:
-            value["sandbox"] = {**call.sandbox.facts(), "denied": True, "advice": advice}
-    return value
+    return {**value, **denial_field(call, snapshot.get("exitCode"), text)}
 
 
 def job_kill(call: Call, *, job_id: str, reason: str = "") -> dict[str, Any]:

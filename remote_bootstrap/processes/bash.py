@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
-from remote_bootstrap import descriptors
 from remote_bootstrap.failures import Failure
 from remote_bootstrap.processes import lookup
 from remote_bootstrap.processes.collect import Collector
@@ -17,7 +14,7 @@ if TYPE_CHECKING:
     from remote_bootstrap.helper.call import Call
 
 # Linux refuses an argument of 128 KiB, which a here-document easily reaches.
-_MAX_ARGUMENT = 100_000
+_ARGUMENT_CHARACTERS = 32_000
 
 
 def bash(
@@ -37,7 +34,7 @@ def bash(
         raise Failure("INVALID_ARGS", r"a command cannot hold a NUL character; have printf '\0' write one")
     if run_in_background and one_shot and not detach:
         raise Failure("ONE_SHOT", "this session ends with the call, and its jobs with it; add detach: true")
-    start = _argv(call, command), lookup.directory(call, workdir), lookup.environment(call, lookup.PLAIN_OUTPUT)
+    start = _argv(command), lookup.directory(call, workdir), lookup.environment(call, lookup.PLAIN_OUTPUT)
     if detach:
         from remote_bootstrap.jobs import detached
 
@@ -49,16 +46,11 @@ def bash(
     return _in_foreground(call, command, start, timeoutMs, None if one_shot else patience_ms)
 
 
-def _argv(call: Call, command: str) -> list[str]:
-    script = command.encode()
-    if len(script) <= _MAX_ARGUMENT:
+def _argv(command: str) -> list[str]:
+    if len(command) <= _ARGUMENT_CHARACTERS:
         return ["bash", "-c", command]
-    fd, path = call.owner.new_spill()
-    try:
-        descriptors.write_all(fd, script)
-    finally:
-        os.close(fd)
-    return ["bash", path]
+    parts = (command[start : start + _ARGUMENT_CHARACTERS] for start in range(0, len(command), _ARGUMENT_CHARACTERS))
+    return ["bash", "-c", 'printf -v _script %s "$@"; set --; eval "$_script"', "bash", *parts]
 
 
 def _in_foreground(
@@ -95,6 +87,7 @@ def _in_foreground(
             command.close()
         stdout.close()
         stderr.close()
+    failed = command.child.exit_code
     return {
         "kind": "foreground",
         "exitCode": command.child.exit_code,
@@ -104,5 +97,5 @@ def _in_foreground(
         "timeoutMs": int(timeout_ms),
         "stdout": stdout.as_text(),
         "stderr": stderr.as_text(),
-        "sandbox": sandbox_report(call, command.child.exit_code, stderr.data or stdout.data),
+        "sandbox": sandbox_report(call, command.child.exit_code, stderr.data or (stdout.data if failed else b"")),
     }

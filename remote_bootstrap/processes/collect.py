@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from remote_bootstrap.helper.call import Call
 
 HEAD_BYTES = 4096
+DENIAL_BYTES = 16 * 1024
+"""How much of the end of an error stream is searched for signs of a denial."""
 
 
 def decode(data: bytes | bytearray, *, cut: bool, final: bool = True) -> tuple[str, int]:

@@ -11,6 +11,7 @@ from functools import partial
 from remote_bootstrap import descriptors
 from remote_bootstrap.processes import lookup
 from remote_bootstrap.processes.child import spawn
+from remote_bootstrap.processes.collect import DENIAL_BYTES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +27,8 @@ if TYPE_CHECKING:
 # After the command has exited, how long to wait for a descendant such as `tee` to finish with its pipes.
 _LINGER_S = 0.2
 _FULL_PIPE = 64 * 1024
-_DENIAL_BYTES = 16 * 1024
+# These count even when the command succeeds, as `git push -u` does after failing to record the upstream.
+_SURE_SIGNS = b"Read-only file system", b"could not write config file", b"could not lock config file"
 
 
 def deadline_in(milliseconds: float | None) -> float | None:
@@ -37,10 +39,18 @@ def time_left(deadline: float | None) -> float | None:
     return None if deadline is None else max(0, deadline - time.monotonic())
 
 
-def sandbox_report(call: Call, exit_code: int | None, stderr: bytes | bytearray) -> dict[str, Any]:
-    """The sandbox's facts, and whether a command that failed seems to have been refused by it."""
-    advice = call.sandbox.denial(stderr[-_DENIAL_BYTES:].decode(errors="replace"), failed=bool(exit_code))
+def sandbox_report(call: Call, exit_code: int | None, errors: bytes | bytearray) -> dict[str, Any]:
+    """The sandbox's facts, and whether a command that wrote `errors` seems to have been refused by it."""
+    tail = errors[-DENIAL_BYTES:]
+    suspect = tail and (exit_code or any(sign in tail for sign in _SURE_SIGNS))
+    advice = call.sandbox.denial(tail.decode(errors="replace")) if suspect else None
     return {**call.sandbox.facts(), "denied": advice is not None, **({"advice": advice} if advice else {})}
+
+
+def denial_field(call: Call, exit_code: int | None, text: str) -> dict[str, Any]:
+    """For a value that mentions the sandbox only after a denial."""
+    report = sandbox_report(call, exit_code, text[-DENIAL_BYTES:].encode()) if exit_code else {}
+    return {"sandbox": report} if report.get("denied") else {}
 
 
 class Command:

@@ -9,7 +9,7 @@ import time
 
 from remote_bootstrap import descriptors
 from remote_bootstrap.failures import Failure
-from remote_bootstrap.processes import lookup
+from remote_bootstrap.processes import lookup, tree
 from remote_bootstrap.processes.collect import Tail, decode
 from remote_bootstrap.processes.command import Command, time_left
 from remote_bootstrap.terminals import pty
@@ -136,8 +136,8 @@ class Shell:
     def close(self) -> None:
         self._command.hang_up()
         self._command.terminate()
-        self._gone.wait()
-        self._command.child.close()
+        if self._gone.wait(tree.KILL_PATIENCE_S):
+            self._command.child.close()
 
     def _require_running(self) -> None:
         if self.exited:

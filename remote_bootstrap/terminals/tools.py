@@ -11,7 +11,7 @@ from remote_bootstrap import descriptors
 from remote_bootstrap.failures import Cancelled, Failure
 from remote_bootstrap.jobs.session import SessionJob, jobs_of
 from remote_bootstrap.processes import lookup
-from remote_bootstrap.processes.command import deadline_in
+from remote_bootstrap.processes.command import deadline_in, denial_field
 from remote_bootstrap.terminals.screen import plain
 from remote_bootstrap.terminals.shell import Shell
 
@@ -117,10 +117,7 @@ def terminal_send(
         shell.sending.release()
     value = {"viewport": viewport, "waitReason": reason, "sessionStatus": shell.status(), "truncated": truncated}
     if reason == "stdin_read" and shell.last_exit_code is not None:
-        value["exitCode"] = shell.last_exit_code
-        advice = call.sandbox.denial(viewport) if shell.last_exit_code else None
-        if advice:
-            value["sandbox"] = {**call.sandbox.facts(), "denied": True, "advice": advice}
+        value.update(denial_field(call, shell.last_exit_code, viewport), exitCode=shell.last_exit_code)
     return {"kind": "foreground", **value}
 
 
