@@ -14,13 +14,14 @@ from ptc_ssh.errors import BootstrapError, ConfigError, PythonNotFoundError
 from remote_bootstrap import boot
 
 _NO_PYTHON = 96
+_SHELL_REPLACED = 95
 _HELPER_FAILED = 70
 
 # One single-quoted word with no backslash, newline or exclamation mark means the same in every login shell.
 COMMAND = (
     "exec sh -c '"
     'while read -r l && [ -z "$l" ]; do :; done; IFS=:; set -f; '
-    'for p in $l; do case $p in "~/"*) p=$HOME${p#?};; esac; '
+    'for p in ${l#*#}; do case $p in "~/"*) p=$HOME${p#?};; esac; '
     'command -v "$p" >/dev/null 2>&1 || continue; '
     f'"$p" -IS -X utf8 -c "{boot.FIRST_STAGE}"; s=$?; '
     f"case $s in 1|2|{boot.TOO_OLD}|126|127) ;; *) exit $s;; esac; done; exit {_NO_PYTHON}'"
@@ -35,7 +36,7 @@ _INTERPRETERS = (
 )
 _FOR_ATTACH = ("__init__", "loader", "boot", "attach", "descriptors", "processes/__init__", "processes/messages")
 _PACKAGE = os.path.dirname(remote_bootstrap.__file__)
-_CLIENT_ONLY = {"host", "user", "port", "ssh_config", "options", "via", "pass_env", "event_log"}
+_CLIENT_ONLY = {"host", "user", "port", "ssh_config", "options", "via", "pass_env", "provision_channel", "event_log"}
 
 
 def interpreters(config: BackendConfig) -> Sequence[str]:
@@ -65,16 +66,22 @@ def start_failure(name: str, config: BackendConfig, status: int | None, said: by
         detail = f"found {found}" if found else f"tried {', '.join(interpreters(config))}"
         if lines and not found:
             detail += f"; the last one said: {lines[-1][-200:]}"
-        return PythonNotFoundError(
-            f"{name} needs CPython 3.8 or later ({detail}). "
-            "Set `python` to an interpreter there, or run `ptc-ssh provision python`."
+        remedy = "Set `python` to an interpreter there, or run `ptc-ssh provision python`."
+        if config.python is not None:
+            remedy = "Correct `python`, or leave it out to have the usual names tried."
+        return PythonNotFoundError(f"{name} needs CPython 3.8 or later ({detail}). {remedy}")
+    if status == _SHELL_REPLACED:
+        return BootstrapError(
+            f"Another shell on {name} ran in place of the command. Check that `ssh HOST echo hi` prints hi: "
+            "a start-up file may replace the shell only when the shell is interactive."
         )
     if status == _HELPER_FAILED and lines:
         return BootstrapError(f"On {name}, {lines[-1]}")
     what = "did not answer" if status is None else f"ended with status {status}"
     tail = f" It said: {' / '.join(lines[-4:])[-600:]}" if lines else ""
     remedy = (
-        "Check that the `via` command works by hand and passes on standard input."
+        "Check that the `via` command works by hand, asks nothing and passes on standard input (as with `exec -i`). "
+        "If it waits in a queue, raise `connect_timeout_s`."
         if config.via
         else "Check that `ssh HOST true` works, and that no start-up file there reads input or replaces the shell."
     )
@@ -87,8 +94,9 @@ def printable(said: bytes) -> str:
 
 
 def _input(pythons: Sequence[str], payload: bytes) -> bytes:
-    # The blank lines are for a start-up file that asks a question.
-    return b"\n" * 8 + os.fsencode(":".join(pythons)) + b"\n" + payload
+    # The blank lines are for a start-up file that asks a question. The `exit` is for one that starts another shell,
+    # which would take the payload for commands.
+    return b"\n" * 8 + os.fsencode(f"exit {_SHELL_REPLACED} #{':'.join(pythons)}\n") + payload
 
 
 def _is_this_machine(config: BackendConfig) -> bool:

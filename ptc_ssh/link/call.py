@@ -15,7 +15,9 @@ from remote_bootstrap.wire.frames import WireError
 from remote_bootstrap.wire.records import MAX_RECORD, RecordReader, record
 from remote_bootstrap.wire.streams import HIGH_WATER, Port
 
-_MAX_UNREAD_EVENTS = 256
+# Unread events hold the operation back at 256 of them, or fewer if they are large.
+_EVENT_COST = 16 * 1024
+_MAX_UNREAD = 256 * _EVENT_COST
 
 
 class Carrier(Protocol):
@@ -49,7 +51,8 @@ class Call:
         self._error: BaseException | None = None
         self._cut_short = self._abandoned = self._discarding = self._listening = False
         self._records = RecordReader()
-        self._events: deque[Any] = deque()
+        self._events: deque[tuple[Any, int]] = deque()
+        self._unread = 0
         self._handlers: dict[int, Callable[[bytes], None]] = {}
         self._waiting_for_ports: list[asyncio.Future[None]] = []
         self._waiting_for_end: list[asyncio.Future[None]] = []
@@ -99,16 +102,20 @@ class Call:
     async def events(self) -> AsyncIterator[Any]:
         """What the operation sends before its outcome."""
         self._listening = True
-        while self._events or not self.done:
+        while True:
+            self._parse()
+            self._carrier.flush_soon()
             if self._events:
-                yield self._events.popleft()
-                self._parse()
-                self._carrier.flush_soon()
+                event, cost = self._events.popleft()
+                self._unread -= cost
+                yield event
+            elif self.done:
+                return
             else:
                 await _next(self._waiting_for_ports)
 
     async def result(self) -> Any:
-        if len(self._events) >= _MAX_UNREAD_EVENTS:
+        if self._unread >= _MAX_UNREAD:
             self._parse(keep=self._listening)
             self._carrier.flush_soon()
         while not self.done:
@@ -131,8 +138,11 @@ class Call:
     async def wait(self, patience: float) -> None:
         """Wait for the end even if the task is cancelled, but not for a link that is down: that delivers later."""
         with anyio.move_on_after(patience, shield=True):
-            while not (self.done or self._abandoned) and self._carrier.up:
-                await _next(self._waiting_for_end)
+            await self.until_done_or_down()
+
+    async def until_done_or_down(self) -> None:
+        while not (self.done or self._abandoned) and self._carrier.up:
+            await _next(self._waiting_for_end)
 
     def wake(self) -> None:
         _wake(self._waiting_for_end)
@@ -142,9 +152,9 @@ class Call:
         """End it from this side: the link is lost, or the host's answer makes no sense."""
         if not self.done:
             self._cut_short = True
-            self.cancel()
+            self._endpoint.abort(self._stream)
+            self._carrier.flush_soon()
             self._settle(None, error)
-            self._discarding = True
 
     def discard(self) -> None:
         """Cancel, and throw away what still arrives, so that nothing holds the operation back."""
@@ -187,7 +197,7 @@ class Call:
         port = self._stream.port(0)
         try:
             while not self.done:
-                full = len(self._events) >= _MAX_UNREAD_EVENTS and not self._stream.closed
+                full = self._unread >= _MAX_UNREAD and not self._stream.closed
                 if full and keep:
                     return
                 if (body := self._records.next()) is None:
@@ -201,13 +211,16 @@ class Call:
                 elif "error" in message:
                     self._settle(None, _from_wire(message["error"]))
                 elif not full:
-                    self._events.append(message["event"])
-        except (ValueError, TypeError, KeyError, AttributeError, WireError) as error:
+                    cost = _EVENT_COST + len(body)
+                    self._events.append((message["event"], cost))
+                    self._unread += cost
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError, WireError) as error:
             self.fail(_nonsense(f"{type(error).__name__}: {error}"))
 
     def _settle(self, value: Any, error: BaseException | None) -> None:
         self._value, self._error, self.done = value, error, True
         self._carrier.calls.discard(self)
+        self._endpoint.forget(self._stream)  # so that a helper which sends more fills no buffer
         for number in list(self._handlers):
             self._hand_over(self._stream.port(number))
         self.wake()

@@ -1,25 +1,28 @@
 """The link to one helper, for as long as that helper lives, over however many SSH connections that takes."""
 
 import asyncio
+import math
 import os
 import time
 from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
 from typing import Any
 
 from ptc_ssh.config.models import BackendConfig
-from ptc_ssh.errors import BootstrapError, ClosedError, ConnectError, LinkLostError, PtcError, UnreachableError
+from ptc_ssh.errors import BootstrapError, ClosedError, LinkLostError, PtcError, UnreachableError
 from ptc_ssh.link import bootstrap
 from ptc_ssh.link.call import Call, encode
 from ptc_ssh.link.host import ConnectionEvent, HostInfo
 from ptc_ssh.link.lane import Frame, Lane
+from ptc_ssh.link.rejoin import HelperGone, Rejoiner
 from ptc_ssh.transport.base import Transport
-from remote_bootstrap import attach, names
-from remote_bootstrap.wire import frames, handshake
+from remote_bootstrap.wire import frames
 from remote_bootstrap.wire.endpoint import Endpoint
 
 _MISSED_BEATS = 3
-_REFUSED_LOGIN_PAUSE_S = 30  # Servers ban a client whose logins fail in quick succession.
+_BEATS_PER_LEASE = 4
 _MAX_FAULTS = 5
+_LAST_LOGIN_S = 3
 
 # sshd lets 2 MiB into a channel each round trip, so a long upload on a long path is spread over more of them.
 _EXTRA_LANES = 5
@@ -28,31 +31,36 @@ _LANES_FROM_BYTES = 3 * 1024 * 1024
 _BULK_FRAME = 32 * 1024
 
 
-class _HelperGone(Exception):
-    pass
-
-
 class Connection:
+    """Stream ids go on from `last_stream`, so that one from an earlier helper names nothing in this one."""
+
     host: HostInfo
 
-    def __init__(self, config: BackendConfig, transport: Transport, tell: Callable[[ConnectionEvent], None]) -> None:
-        self.endpoint = Endpoint(os.urandom(frames.MARKER_SIZE), time.monotonic, None)
+    def __init__(
+        self, config: BackendConfig, transport: Transport, tell: Callable[[ConnectionEvent], None], last_stream: int
+    ) -> None:
+        self.endpoint = Endpoint(os.urandom(frames.MARKER_SIZE), time.monotonic, None, last_stream)
+        self.rejoiner = Rejoiner(config, transport, self.endpoint)
         self.calls: set[Call] = set()
         self.up = self.ended = False
-        self.trouble = ""
-        """Why the link is down."""
-        self._config = config
+        heartbeat_s = min(config.heartbeat_s, config.lease_s / _BEATS_PER_LEASE)
+        self._config = config.model_copy(update={"heartbeat_s": heartbeat_s})
         self._transport = transport
         self._tell = tell
         self._loop = asyncio.get_running_loop()
-        self._secret = os.urandom(32)
         self._leased = transport.resumable or bool(config.via)
         self._lanes: list[Lane] = []
         self._tasks: set[asyncio.Task[None]] = set()
-        self._wanted = asyncio.Event()
+        self._joining: list[asyncio.Task[None]] = []
         self._heard_at = time.monotonic()
-        self._flushing = self._busy = self._widened = False
-        self._attempts = self._turn = self._bulk_sent = self._faults = 0
+        self._renewed_at = math.inf  # by the wall clock, which runs on while this machine sleeps
+        self._started = self._flushing = self._busy = False
+        self._turn = self._bulk_sent = self._faults = 0
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether this process stood still for a whole lease, so that the helper may have gone unnoticed."""
+        return time.time() - self._renewed_at > self._config.lease_s
 
     async def start(self) -> None:
         config, name, lane = self._config, self._transport.name, Lane(self.endpoint.marker)
@@ -60,25 +68,40 @@ class Connection:
         stdin = bootstrap.start_input(
             config,
             marker=self.endpoint.marker,
-            secret=self._secret,
+            secret=self.rejoiner.secret,
             resumable=self._transport.resumable,
             leased=self._leased,
         )
         self._lanes = [lane]
+        cut_off = UnreachableError(f"The connection to {name} was lost while the helper started, so nothing ran.")
         if not await lane.open(self._transport, b"".join([stdin, *self.endpoint.output()]), config.connect_timeout_s):
             self._lanes = []
             lane.close()
-            raise bootstrap.start_failure(name, config, lane.exit_status, (lane.fault or "").encode() or lane.said)
+            said = (lane.fault or "").encode() or lane.said
+            raise cut_off if lane.was_cut else bootstrap.start_failure(name, config, lane.exit_status, said)
         self.up = True
-        lane.listen(self._received, self._lane_closed)
         self._spawn(self._beat())
+        lane.listen(self._received, self._lane_closed)
         try:
-            self.host = HostInfo.model_validate(await describe.result())
+            self.host = self.rejoiner.host = HostInfo.model_validate(await describe.result())
         except (PtcError, OSError, ValueError) as error:
-            raise BootstrapError(f"The helper on {name} did not start: {error}") from None
+            why = self.rejoiner.trouble or error
+            raise cut_off if lane.was_cut else BootstrapError(f"The helper on {name} did not start: {why}") from None
+        self._started = True
+        self._renew()
 
-    def retry_now(self) -> None:
-        self._wanted.set()
+    async def confirm(self) -> None:
+        """Settle a doubt: returns once the helper has answered, or the link is known to be down."""
+        ping = Call(self, encode({"op": "helper.host.ping", "params": {}}))
+        await ping.until_done_or_down()
+        if ping.done:
+            self._renew()
+
+    def pause(self, paused: bool) -> None:
+        """For a channel that waits out a drop by itself, as the one behind `via` does."""
+        self.up = bool(self._lanes) and not paused
+        for call in list(self.calls):
+            call.wake()
 
     def flush_soon(self) -> None:
         if not self._flushing:
@@ -87,33 +110,51 @@ class Connection:
 
     async def aclose(self) -> None:
         """Dismiss the helper, and wait until it has cleaned up if it can be reached."""
-        lanes, was_up = self._lanes, self.up
-        self._lanes = []
+        lanes, self._lanes = self._lanes, []
+        was_up, can_rejoin = self.up, self._transport.resumable and self._started and not self.ended
         for lane in lanes:
             lane.mute()
         self._end(ClosedError(f"The backend {self._transport.name} was closed while the operation was under way."))
         try:
-            if lanes:
-                lanes[0].write(self.endpoint.signal(frames.BYE))
-            if lanes and was_up:
-                async with asyncio.timeout(self._config.grace_ms / 1000 + 3):
-                    await lanes[0].closed.wait()
-        except TimeoutError:
-            self._transport.drop()
+            dismissed = bool(lanes) and await self._dismiss(lanes[0], was_up)
         finally:
             for lane in lanes:
                 lane.close()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        if can_rejoin and not dismissed:
+            self._transport.drop()
+            with suppress(Exception):  # Whatever stops this one attempt, the lease does the cleaning.
+                lane = await asyncio.wait_for(self.rejoiner.attach(extra=False), _LAST_LOGIN_S)
+                lane.mute()
+                await self._dismiss(lane, True)
 
     def lose(self, why: str) -> None:
-        if not self.ended:
-            self._end(
-                LinkLostError(
-                    f"The link to {self._transport.name} was lost ({why}), so the operation's outcome is unknown. "
-                    "Check its effects before you repeat it; the next operation connects afresh."
-                )
+        if self.ended:
+            return
+        self.rejoiner.trouble = why
+        if self._lanes:
+            self._lanes[0].write(self.endpoint.signal(frames.BYE))
+        self._end(
+            LinkLostError(
+                f"The link to {self._transport.name} was lost ({why}), so the operation's outcome is unknown. "
+                "Check its effects before you repeat it; the next operation connects afresh."
             )
+        )
+        if self._started:
             self._tell(ConnectionEvent("lost", why))
+
+    async def _dismiss(self, lane: Lane, wait: bool) -> bool:
+        """Whether the helper is known to have gone."""
+        try:
+            lane.write(self.endpoint.signal(frames.BYE))
+            if wait:
+                async with asyncio.timeout(self._config.grace_ms / 1000 + 3):
+                    await lane.closed.wait()
+        except TimeoutError:
+            self._transport.drop()
+        finally:
+            lane.close()
+        return lane.exit_status is not None
 
     def _end(self, error: PtcError) -> None:
         self.ended = True
@@ -123,15 +164,16 @@ class Connection:
         for call in list(self.calls):
             call.fail(type(error)(*error.args))
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = self._loop.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+        return task
 
     def _flush(self) -> None:
         self._flushing = False
         outgoing, lanes = self.endpoint.output(), self._lanes
-        if not (self.up and outgoing):
+        if not (lanes and outgoing):
             return
         if len(lanes) == 1:
             data = b"".join(outgoing)
@@ -147,18 +189,31 @@ class Connection:
 
     def _sent_bulk(self, size: int) -> None:
         self._bulk_sent += size
-        far = self.endpoint.pacer.round_trip > _LANES_FROM_S and self._transport.resumable
-        if far and self._bulk_sent > _LANES_FROM_BYTES and self.endpoint.backlogged and not self._widened:
-            self._widened = True
-            for _ in range(_EXTRA_LANES):
-                self._spawn(self._add_lane(self._lanes[0]))
+        far = _LANES_FROM_S < self.endpoint.pacer.round_trip < math.inf and self._transport.resumable
+        if far and self._bulk_sent > _LANES_FROM_BYTES and self.endpoint.backlogged and not self._joining:
+            self._joining = [self._spawn(self._add_lane()) for _ in range(_EXTRA_LANES)]
+
+    async def _add_lane(self) -> None:
+        with suppress(Exception):  # The server allows no more channels, or the first lane will report the trouble.
+            lane = await self.rejoiner.attach(extra=True)
+            self._lanes.append(lane)
+            lane.listen(self._received, self._lane_closed)
+
+    def _release_idle_lanes(self) -> None:
+        if not self._bulk_sent and len(self._lanes) > 1 and all(task.done() for task in self._joining):
+            for lane in self._lanes[1:]:
+                lane.write(self.endpoint.signal(frames.BYE))
+                lane.close()
+            del self._lanes[1:]
+            self._joining = []
+        self._bulk_sent = 0
 
     def _received(self, arrived: Sequence[Frame]) -> None:
         self._heard_at = time.monotonic()
         flush_was_due, self._flushing = self._flushing, True
         try:
             for frame in arrived:
-                if frame[0] == frames.ACK and frame[1]:
+                if frame[0] >= frames.ACK and frame[1]:
                     self._busy = frame[1] == frames.BUSY
                 self.endpoint.receive(frame)
         except frames.WireError as error:
@@ -171,7 +226,9 @@ class Connection:
         missed = 0
         while True:
             await asyncio.sleep(self._config.heartbeat_s)
-            if not self.up:
+            if not self.in_doubt:
+                self._renew()
+            if not self._lanes:
                 missed = 0
                 continue
             first = self._lanes[0]
@@ -184,15 +241,12 @@ class Connection:
                 first.write(self.endpoint.signal(frames.ACK))
                 self._faults = 0
                 self._release_idle_lanes()
+            if self.ended:
+                return
 
-    def _release_idle_lanes(self) -> None:
-        if not self._bulk_sent and len(self._lanes) > 1:
-            for lane in self._lanes[1:]:
-                lane.write(self.endpoint.signal(frames.BYE))
-                lane.close()
-            del self._lanes[1:]
-            self._widened = False
-        self._bulk_sent = 0
+    def _renew(self) -> None:
+        if self._leased:
+            self._renewed_at = time.time()
 
     def _lease_left(self) -> float:
         lease = max(self._config.lease_s, self._config.busy_lease_s if self._busy else 0)
@@ -205,9 +259,9 @@ class Connection:
         self._dropped(why, redial=status is None)
 
     def _dropped(self, why: str, redial: bool) -> None:
-        if not self._transport.resumable or not hasattr(self, "host") or self._faults > _MAX_FAULTS:
+        if not (self._transport.resumable and self._started) or self._faults > _MAX_FAULTS:
             return self.lose(why)
-        self.trouble = why
+        self.rejoiner.trouble = why
         self._go_down()
         if redial:
             self._transport.drop()
@@ -215,70 +269,19 @@ class Connection:
         self._tell(ConnectionEvent("reconnecting", why))
 
     def _go_down(self) -> None:
-        lanes, self._lanes, self.up, self._widened = self._lanes, [], False, False
+        lanes, joining, self._lanes, self._joining = self._lanes, self._joining, [], []
         for lane in lanes:
             lane.close()
-        for call in list(self.calls):
-            call.wake()
+        for task in joining:
+            task.cancel()
+        self.pause(True)
 
     async def _resume(self) -> None:
-        since = time.monotonic()
-        while True:
-            self._wanted.clear()
-            try:
-                lane = await self._attach(extra=False)
-                self.endpoint.resume(lane.first[0][3])
-                break
-            except (_HelperGone, frames.WireError) as error:
-                return self.lose(str(error))
-            except UnreachableError as error:
-                self.trouble, pause = str(error), min(max((time.monotonic() - since) / 25, 0.01), 2)
-            except PtcError as error:
-                self.trouble, pause = str(error), _REFUSED_LOGIN_PAUSE_S
-            self._transport.drop()
-            if self._lease_left() < 0:
-                return self.lose(f"it stayed down for the whole lease: {self.trouble}")
-            try:
-                async with asyncio.timeout(min(pause, self._lease_left())):
-                    await self._wanted.wait()
-            except TimeoutError:
-                pass
+        try:
+            lane = await self.rejoiner.resume(self._lease_left)
+        except HelperGone as error:
+            return self.lose(str(error))
         self._lanes, self.up = [lane], True
+        self._renew()
         self._tell(ConnectionEvent("resumed"))
         lane.listen(self._received, self._lane_closed)
-
-    async def _add_lane(self, beside: Lane) -> None:
-        try:
-            lane = await self._attach(extra=True)
-        except (ConnectError, _HelperGone, frames.WireError):
-            return  # The server allows no more channels, or the first lane is about to report the trouble.
-        if self._lanes[:1] == [beside]:
-            self._lanes.append(lane)
-            lane.listen(self._received, self._lane_closed)
-        else:
-            lane.close()
-
-    async def _attach(self, extra: bool) -> Lane:
-        """A new channel to the helper, once both sides have proved who they are."""
-        self._attempts += 1
-        request = handshake.make_request(self._secret, self._attempts, self.endpoint.received, extra)
-        host, lane = self.host, Lane(self.endpoint.marker)
-        stdin = bootstrap.attach_input(
-            (names.unescape(host.python), *bootstrap.interpreters(self._config)),
-            folder=names.unescape(host.state),
-            hostname=host.hostname,
-            pid=host.pid,
-            request=request,
-        )
-        try:
-            if not await lane.open(self._transport, stdin, self._config.connect_timeout_s):
-                if lane.exit_status == attach.GONE:
-                    raise _HelperGone("the helper has ended")
-                elsewhere = lane.exit_status == attach.OTHER_MACHINE
-                raise UnreachableError(f"the login led {'to another machine' if elsewhere else 'nowhere'}")
-            _, _, _, received, _, answer = lane.first[0]
-            handshake.check_answer(self._secret, request, received, answer)
-        except BaseException:
-            lane.close()
-            raise
-        return lane

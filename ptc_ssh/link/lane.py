@@ -31,6 +31,11 @@ class Lane:
         """The last of what came that was not a frame."""
         return self._stderr or self._decoder.noise
 
+    @property
+    def was_cut(self) -> bool:
+        """Whether the connection went from under it."""
+        return self.closed.is_set() and self.exit_status is None and self.fault is None
+
     async def open(self, transport: Transport, stdin: bytes, patience: float) -> bool:
         """Whether a first frame came."""
         self._channel = await transport.open(COMMAND, stdin, self)

@@ -4,7 +4,7 @@ import asyncio
 import functools
 import itertools
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import anyio
@@ -40,6 +40,11 @@ class Link:
         self._owners = itertools.count(1)
         self._used_owners: set[int] = set()
         self._closed = False
+        self._supplies = None
+        if config.provision:
+            from ptc_ssh.link.supplies import Supplies
+
+            self._supplies = Supplies(self)
 
     @property
     def host(self) -> HostInfo:
@@ -49,7 +54,7 @@ class Link:
 
     @property
     def connected(self) -> bool:
-        return self._connection is not None and self._connection.up and (self._outer is None or self._outer.connected)
+        return self._connection is not None and self._connection.up
 
     def policy(self, sandbox: SandboxPolicy | SandboxMode | None) -> SandboxPolicy:
         """A mode keeps the backend's other sandbox settings."""
@@ -63,7 +68,7 @@ class Link:
 
     async def start(self) -> None:
         """Returns once operations can be sent. Raises `ConnectError` if that takes past the connect timeout."""
-        while not self.connected:
+        while self._connection is None or not self._connection.up or self._connection.in_doubt:
             if self._closed:
                 raise ClosedError(f"The backend {self.name} is closed.")
             if self._connection is None or self._connection.ended:
@@ -74,8 +79,8 @@ class Link:
                 await asyncio.wait([starting])
                 if not starting.cancelled():
                     starting.result()
-            elif self._outer is not None:
-                await self._outer.start()
+            elif self._connection.up:
+                await self._connection.confirm()
             else:
                 await self._wait_for_resume(self._connection)
 
@@ -97,7 +102,8 @@ class Link:
             self._used_owners.add(owner)
         if deliver is not None:
             request["deliver"] = deliver
-        return Opening(self, encode(request))
+        prepare = self._supplies and functools.partial(self._supplies.prepare, op, params.get("language"))
+        return Opening(self, encode(request), prepare)
 
     async def call(
         self, op: str, params: dict[str, Any], *, policy: SandboxPolicy | None = None, owner: int | None = None
@@ -125,6 +131,8 @@ class Link:
             try:
                 if self._starting is not None and self._starting.cancel():
                     await asyncio.wait([self._starting])
+                if self._supplies is not None:
+                    await self._supplies.aclose()
                 if self._connection is not None:
                     await self._connection.aclose()
             finally:
@@ -137,24 +145,26 @@ class Link:
         return self.config.grace_ms / 1000 + 10
 
     async def begin(self, request: bytes) -> Call:
-        while self._connection is None or not self.connected:
-            await self.start()
+        await self.start()
+        assert self._connection is not None
         return Call(self._connection, request)
 
     async def _connect(self) -> None:
+        last_stream = 0
         if self._connection is not None:
             await self._connection.aclose()
-        connection = Connection(self.config, self.transport, self._tell)
+            last_stream = self._connection.endpoint.last_stream
+        connection = Connection(self.config, self.transport, self._tell, last_stream)
         try:
             await connection.start()
         except BaseException:
             await connection.aclose()
             raise
-        self._connection = connection
-        self._tell(ConnectionEvent("connected"))
+        return connection
 
     async def _wait_for_resume(self, connection: Connection) -> None:
-        connection.retry_now()
+        rejoiner = ((self._outer or self)._connection or connection).rejoiner
+        rejoiner.retry_now()
         try:
             async with asyncio.timeout(self.config.connect_timeout_s):
                 while not (connection.up or connection.ended):
@@ -162,11 +172,18 @@ class Link:
         except TimeoutError:
             raise UnreachableError(
                 f"{self.name} has been out of reach for {self.config.connect_timeout_s:g} s, "
-                f"so the operation did not run: {connection.trouble}"
+                f"so the operation did not run: {rejoiner.trouble}"
             ) from None
 
     def _relay(self, event: ConnectionEvent) -> None:
-        if event.state in ("reconnecting", "resumed"):
+        """The helper behind `via` can be reached only while the first one can."""
+        connection = self._connection
+        if connection is None or connection.ended:
+            return
+        if event.state == "lost":
+            connection.lose(event.detail)
+        elif event.state in ("reconnecting", "resumed"):
+            connection.pause(event.state == "reconnecting")
             self._tell(event)
 
     def _tell(self, event: ConnectionEvent) -> None:
@@ -183,13 +200,16 @@ class Link:
 class Opening:
     """An operation that starts when its block is entered."""
 
-    __slots__ = ("_call", "_link", "_request")
+    __slots__ = ("_call", "_link", "_prepare", "_request")
 
-    def __init__(self, link: Link, request: bytes) -> None:
+    def __init__(self, link: Link, request: bytes, prepare: Callable[[], Awaitable[None]] | None) -> None:
         self._link = link
+        self._prepare = prepare
         self._request = request
 
     async def __aenter__(self) -> Call:
+        if self._prepare is not None:
+            await self._prepare()
         self._call = await self._link.begin(self._request)
         return self._call
 

@@ -26,16 +26,20 @@ def admit(connection: Connection, secret: bytes, caller: socket.socket) -> None:
             request, fds = messages.receive_bytes(caller, handshake.REQUEST_SIZE)
             with connection.loop.lock:
                 attempt, received, extra = handshake.check_request(secret, request, connection.last_resume)
-                if len(fds) != 2 or attempt in connection.attempts_since or (extra and not connection.lanes):
-                    raise frames.WireError("there is no channel to join")
-                connection.attempts_since.add(attempt)
+                if len(fds) != 2 or attempt in connection.attempts_since:
+                    raise frames.WireError("the request is incomplete, or was used before")
+                if connection.dismissed or (extra and not connection.lanes):
+                    raise frames.WireError("there is no link to join")
                 endpoint = connection.endpoint
-                if not extra:
+                if extra:
+                    connection.attempts_since.add(attempt)
+                else:
                     connection.last_resume = attempt
+                    connection.attempts_since = {later for later in connection.attempts_since if later > attempt}
                     endpoint.resume(received)
                     connection.drop()
-                hello = endpoint.signal(frames.HELLO, 0, handshake.make_answer(secret, request, endpoint.received))
-                os.write(fds[1], hello)
+                answer = handshake.make_answer(secret, request, endpoint.received)
+                os.write(fds[1], endpoint.signal(frames.HELLO, connection.lease, answer))
                 lane, fds = [*fds, caller.detach()], []
                 connection.add_lane(lane)
                 connection.flush()

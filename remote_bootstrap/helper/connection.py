@@ -39,7 +39,9 @@ class Connection:
         self.endpoint = Endpoint(marker, time.monotonic, accept)
         self.lanes: list[Lane] = []
         self.heard_at = time.monotonic()
+        self.lease = frames.IDLE
         self.dismissed = False
+        """From now on nothing is sent: an operation that the helper's own end cuts short has no outcome to tell."""
         self.last_resume = 0
         self.attempts_since: set[int] = set()
         self._unsent: deque[Any] = deque()
@@ -62,7 +64,7 @@ class Connection:
 
     def flush(self) -> None:
         outgoing = self.endpoint.output()
-        if self.lanes and (outgoing or self._unsent):
+        if self.lanes and (outgoing or self._unsent) and not self.dismissed:
             self._unsent.extend(outgoing)
             self._write()
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 FAILED = 70
 _MAX_DESCRIPTORS = 16384
 _SETTLE_S = 0.05
+_WATCH_S = 0.25
 
 
 def main(marker: bytes, secret: bytes, resumable: bool, leased: bool, settings: dict[str, Any]) -> None:
@@ -34,6 +35,7 @@ def main(marker: bytes, secret: bytes, resumable: bool, leased: bool, settings: 
         try:
             _Server(helper, secret, resumable, leased).serve(lane, already_read)
         finally:
+            helper.connection.dismissed = True
             helper.close()
         status = 0
     except Failure as failure:
@@ -66,7 +68,6 @@ class _Server:
         self._leased = leased
         self._stopped = False
         self._beat_at = 0.0
-        self._told_busy = False
 
     def serve(self, lane: list[int], already_read: bytes) -> None:
         helper, connection, loop = self._helper, self._connection, self._connection.loop
@@ -83,9 +84,15 @@ class _Server:
                 loop.when_readable(helper.state.listener.fileno(), self._accept)
             connection.add_lane(lane, already_read)
         while not self._finished():
-            # A command that has just been asked for is announced soon, in case the link drops before the next beat.
-            recent = time.monotonic() - connection.heard_at < _SETTLE_S
-            loop.run_once(_SETTLE_S if recent else min(helper.settings["heartbeat_s"], self._lease() / 4), self._tick)
+            loop.run_once(self._pause(), self._tick)
+
+    def _pause(self) -> float:
+        """A command that has been asked for is announced soon, in case the link drops before the next beat."""
+        connection, heartbeat = self._connection, float(self._helper.settings["heartbeat_s"])
+        if time.monotonic() - connection.heard_at < _SETTLE_S:
+            return _SETTLE_S
+        may_start = connection.lease == frames.IDLE and connection.endpoint.streams
+        return min(heartbeat, _WATCH_S) if may_start else heartbeat
 
     def _stop(self) -> None:
         self._stopped = True
@@ -94,12 +101,10 @@ class _Server:
         connection, now, busy = self._connection, time.monotonic(), bool(self._helper.running)
         if busy:
             self._helper.busy_at = now
-        since_beat = now - self._beat_at
-        if since_beat >= self._helper.settings["heartbeat_s"] * 0.9 or (
-            busy > self._told_busy and since_beat > _SETTLE_S
-        ):
-            connection.send(connection.endpoint.signal(frames.ACK, frames.BUSY if busy else frames.IDLE))
-            self._beat_at, self._told_busy = now, busy
+        is_news = busy and connection.lease == frames.IDLE
+        if now - self._beat_at >= (_SETTLE_S if is_news else self._helper.settings["heartbeat_s"] * 0.9):
+            self._beat_at, connection.lease = now, frames.BUSY if busy else frames.IDLE
+            connection.send(connection.endpoint.signal(frames.ACK, connection.lease))
         connection.flush()
 
     def _lease(self) -> float:
@@ -110,7 +115,9 @@ class _Server:
 
     def _finished(self) -> bool:
         connection = self._connection
-        if self._stopped or connection.dismissed or not (connection.lanes or self._resumable):
+        # The first reply tells the client where to find this helper again.
+        can_resume = self._resumable and connection.endpoint.sent
+        if self._stopped or connection.dismissed or not (connection.lanes or can_resume):
             return True
         return self._leased and time.monotonic() - connection.heard_at > self._lease()
 

@@ -6,7 +6,8 @@ The rules, the same at both ends:
   brought it. After a drop, `resume` sends again what the peer missed. Nothing above this module retries.
 - Data waits in its port until the port has credit and the link has room. Ports then take turns, a frame each, so
   an unread or busy port delays no other. A full link holds writers back; it never drops.
-- The client opens and cancels streams; the helper closes them, after their last data.
+- The client opens and cancels streams; the helper closes them, after their last data. A client that will read no
+  more closes one itself.
 """
 
 from __future__ import annotations
@@ -33,16 +34,17 @@ _MAX_EARLY = 2 * (MAX_WINDOW + _RESERVE)
 
 
 class Endpoint:
-    def __init__(self, marker: bytes, clock: Callable[[], float], accept: Callable[[Stream], None] | None) -> None:
+    def __init__(
+        self, marker: bytes, clock: Callable[[], float], accept: Callable[[Stream], None] | None, last_stream: int = 0
+    ) -> None:
         """`accept` takes the streams that the peer opens; the end that opens them passes `None`."""
         self.marker = marker
         self.streams: dict[int, Stream] = {}
         self.pacer = Pacer()
-        self.received = 0
+        self.sent = self.received = 0
+        self.last_stream = last_stream
         self._clock = clock
         self._accept = accept
-        self._last_stream = 0
-        self._sent = 0
         self._unacknowledged: deque[tuple[bytes, float]] = deque()
         self._in_flight = 0
         self._outgoing: list[bytes] = []
@@ -57,8 +59,8 @@ class Endpoint:
         return bool(self._turns)
 
     def open(self) -> Stream:
-        self._last_stream += 1
-        stream = self.streams[self._last_stream] = Stream(self._last_stream)
+        self.last_stream += 1
+        stream = self.streams[self.last_stream] = Stream(self.last_stream)
         self._emit(frames.OPEN, 0, stream.id)
         return stream
 
@@ -93,7 +95,26 @@ class Endpoint:
         stream.closing = True
         if not stream.closed and not any(port.queued for port in stream.ports.values()):
             self._emit(frames.CLOSE, 0, stream.id)
-            self._forget(stream)
+            self.forget(stream)
+
+    def abort(self, stream: Stream) -> None:
+        """Tell the peer to stop, and to drop what it has queued. `forget` must follow."""
+        if not stream.closed:
+            self.cancel(stream)
+            self._emit(frames.CLOSE, 0, stream.id)
+
+    def forget(self, stream: Stream) -> None:
+        """What has arrived can still be read. What arrives from now on is ignored."""
+        if stream.closed:
+            return
+        stream.closed = True
+        del self.streams[stream.id]
+        for port in stream.ports.values():
+            port.outbox.clear()
+            port.queued = 0
+        # Letting go of the listener frees the operation's memory now, without waiting for the cycle collector.
+        notify, stream.notify = stream.notify, ignore
+        notify(None)
 
     def signal(self, kind: int, flag: int = 0, payload: bytes = b"") -> bytes:
         """An unnumbered frame, which is about this connection and is never sent again."""
@@ -120,7 +141,7 @@ class Endpoint:
 
     def resume(self, peer_received: int) -> None:
         """Queue again every frame from the first that the peer has not had."""
-        if peer_received < self._sent - len(self._unacknowledged):
+        if peer_received < self.sent - len(self._unacknowledged):
             raise WireError("the peer asks for frames that it has acknowledged")
         self._acknowledge(peer_received)
         self.pacer = Pacer()
@@ -150,21 +171,21 @@ class Endpoint:
         self.received += 1
         self._ack_owed += len(payload) + _FRAME_COST
         if kind == frames.OPEN:
-            if self._accept is None or stream_id != self._last_stream + 1:
+            if self._accept is None or stream_id <= self.last_stream:
                 raise WireError(f"stream {stream_id} was opened out of turn")
-            self._last_stream = stream_id
+            self.last_stream = stream_id
             opened = self.streams[stream_id] = Stream(stream_id)
             self._accept(opened)
             return
         stream = self.streams.get(stream_id)
         if stream is None:
-            if stream_id > self._last_stream:
+            if stream_id > self.last_stream:
                 raise WireError(f"stream {stream_id} was never opened")
         elif kind == frames.CANCEL:
             stream.cancelled = True
             stream.notify(None)
         elif kind == frames.CLOSE:
-            self._forget(stream)
+            self.forget(stream)
         else:
             port = stream.port(number)
             if kind == frames.DATA:
@@ -177,10 +198,10 @@ class Endpoint:
             stream.notify(port)
 
     def _acknowledge(self, count: int) -> None:
-        if count > self._sent:
+        if count > self.sent:
             raise WireError(f"frame {count - 1} was acknowledged but never sent")
         kept, size, sent_at = self._unacknowledged, 0, 0.0
-        while len(kept) > self._sent - count:
+        while len(kept) > self.sent - count:
             frame, sent_at = kept.popleft()
             size += len(frame)
         if size:
@@ -188,8 +209,8 @@ class Endpoint:
             self.pacer.acknowledged(size, self._clock() - sent_at, bool(self._turns))
 
     def _emit(self, kind: int, port: int, stream_id: int, *parts: bytes) -> None:
-        frame = frames.encode(self.marker, kind, port, stream_id, self.received, self._sent, *parts)
-        self._sent += 1
+        frame = frames.encode(self.marker, kind, port, stream_id, self.received, self.sent, *parts)
+        self.sent += 1
         self._ack_owed = 0
         self._in_flight += len(frame)
         self._unacknowledged.append((frame, self._clock()))
@@ -214,13 +235,3 @@ class Endpoint:
             self._emit(frames.EOF, port.number, port.stream.id)
         if port.stream.closing:
             self.close(port.stream)
-
-    def _forget(self, stream: Stream) -> None:
-        stream.closed = True
-        del self.streams[stream.id]
-        for port in stream.ports.values():
-            port.outbox.clear()
-            port.queued = 0
-        # Letting go of the listener frees the operation's memory now, without waiting for the cycle collector.
-        notify, stream.notify = stream.notify, ignore
-        notify(None)

@@ -1,7 +1,8 @@
 """Frames: marker, header, payload, trailer.
 
-The marker is random for each link, so whatever a login script prints between frames is skipped. Noise that lands
-inside a frame shifts the trailer out of place, which finds it without a checksum over the payload.
+The marker is random for each link, so whatever a login script prints between frames is skipped. Its second half is a
+seal that ends the header and the frame. Noise inside a frame shifts a seal out of place, or leaves one among the
+skipped bytes, which finds it without a checksum over the payload.
 """
 
 from __future__ import annotations
@@ -18,15 +19,16 @@ if TYPE_CHECKING:
 OPEN, DATA, EOF, CREDIT, CANCEL, CLOSE, ACK, HELLO, BYE = range(9)
 
 IDLE, BUSY = 1, 2
-"""In the port field of the helper's heartbeat: which lease applies."""
+"""In the port field of the helper's heartbeat and hello: which lease applies."""
 
 MARKER_SIZE = 8
 MAX_PAYLOAD = 256 * 1024
 MAX_NOISE = 16 * 1024 * 1024
 NOISE_KEPT = 4096
 
-_HEADER = struct.Struct("!8sIBBIQQ")
-_TRAILER_SIZE = 4
+_HEADER = struct.Struct("!8sIBBIQQ4s")
+_SEAL_SIZE = 4
+_DAMAGED = "something else wrote into the middle of a frame, such as a login script's job"
 
 
 class WireError(Exception):
@@ -34,8 +36,9 @@ class WireError(Exception):
 
 
 def encode(marker: bytes, kind: int, port: int, stream: int, ack: int, sequence: int, *parts: bytes) -> bytes:
-    header = _HEADER.pack(marker, sum(map(len, parts)), kind, port, stream, ack, sequence)
-    return b"".join((header, *parts, marker[_TRAILER_SIZE:]))
+    seal = marker[_SEAL_SIZE:]
+    header = _HEADER.pack(marker, sum(map(len, parts)), kind, port, stream, ack, sequence, seal)
+    return b"".join((header, *parts, seal))
 
 
 class Decoder:
@@ -44,7 +47,7 @@ class Decoder:
     def __init__(self, marker: bytes) -> None:
         self.noise = b""
         self._marker = marker
-        self._trailer = marker[_TRAILER_SIZE:]
+        self._seal = marker[_SEAL_SIZE:]
         self._held: list[bytes] = []
         self._missing = 0
         self._skipped = 0
@@ -66,15 +69,17 @@ class Decoder:
             body = position + _HEADER.size
             if body > size:
                 break
-            _, length, kind, port, stream, ack, sequence = _HEADER.unpack_from(data, position)
+            _, length, kind, port, stream, ack, sequence, seal = _HEADER.unpack_from(data, position)
+            if seal != self._seal:
+                raise WireError(_DAMAGED)
             if length > MAX_PAYLOAD or kind > BYE:
                 raise WireError(f"a frame of kind {kind} and {length} bytes is not allowed")
-            end = body + length + _TRAILER_SIZE
+            end = body + length + _SEAL_SIZE
             if end > size:
                 self._missing = end - size
                 break
-            if not data.startswith(self._trailer, body + length):
-                raise WireError("something else wrote into the middle of a frame, such as a login script's job")
+            if not data.startswith(self._seal, body + length):
+                raise WireError(_DAMAGED)
             frames.append((kind, port, stream, ack, sequence, data[body : body + length]))
             position, self._skipped = end, 0
         if position < size:
@@ -87,7 +92,10 @@ class Decoder:
             found = max(start, len(data) - MARKER_SIZE + 1)
             while not self._marker.startswith(data[found:]):
                 found += 1
-        self.noise = (self.noise + data[max(start, found - NOISE_KEPT) : found])[-NOISE_KEPT:]
+        noise = self.noise + data[start:found]
+        if self._seal in noise:
+            raise WireError(_DAMAGED)
+        self.noise = noise[-NOISE_KEPT:]
         self._skipped += found - start
         if self._skipped > MAX_NOISE:
             raise WireError(f"the login printed more than {MAX_NOISE >> 20} MiB; quieten the shell's start-up files")
