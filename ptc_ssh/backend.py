@@ -14,6 +14,7 @@ from ptc_ssh.errors import SandboxUnavailableError
 from ptc_ssh.link.host import ConnectionEvent
 from ptc_ssh.link.link import Link
 from ptc_ssh.runtime.types import Language, SandboxFacts
+from ptc_ssh.tracing import ReconnectSpans
 from ptc_ssh.transport import PromptCallback
 
 if TYPE_CHECKING:
@@ -45,6 +46,8 @@ class Backend:
         self.link = Link(config, prompt)
         self.name = self.link.name
         self._runtimes: dict[Language, Runtime] = {}
+        spans = ReconnectSpans(self.name)
+        self.link.subscribe(lambda event: spans.note(event.state, event.detail))
 
     async def __aenter__(self) -> Self:
         try:

@@ -26,6 +26,7 @@ from ptc_ssh.tools.registry import ToolRegistry
 from ptc_ssh.tools.results import ToolResult, failure_from
 from ptc_ssh.tools.scheduler import Scheduler
 from ptc_ssh.tools.tool import RUN_CODE
+from ptc_ssh.tracing import active_tracer
 
 ToolCall = tuple[str, Any] | tuple[str, Any, str | None]
 """A name, its arguments (an object, or JSON text) and, if the model gave one, the call's id."""
@@ -168,11 +169,16 @@ class Session:
         if unknown := options.keys() - CallOptions.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         on_event = options.get("on_event")
+        listeners = self._listeners if on_event is None else (*self._listeners, on_event)
+        if tracer := active_tracer():
+            from ptc_ssh.session.spans import CallSpans
+
+            listeners = (*listeners, CallSpans(tracer, self.backend.name))
         return Caller(
             self,
             options.get("agent") or self.registry,
             options.get("approver") or self._approver,
-            self._listeners if on_event is None else (*self._listeners, on_event),
+            listeners,
             options.get("on_log"),
             asyncio.get_running_loop(),
         )

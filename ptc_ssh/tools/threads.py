@@ -8,7 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
+import anyio
+
 from ptc_ssh.tools.context import ToolContext
+
+current_call: contextvars.ContextVar[ToolContext | None] = contextvars.ContextVar("current_call", default=None)
+"""In a blocking body's thread, the call that it serves."""
 
 
 @cache
@@ -18,13 +23,23 @@ def _pool() -> ThreadPoolExecutor:
 
 
 async def call_user(ctx: ToolContext, function: Callable[..., Any], *args: Any) -> Any:
-    """Await `function`, or run it in a thread. A thread cannot be stopped, so a cancellation waits for it."""
+    """Await `function`, or run it in a thread. Cancelling waits for the thread, and gives its outcome."""
     if inspect.iscoroutinefunction(function):
         return await function(*args)
     context = contextvars.copy_context()
-    thread = asyncio.get_running_loop().run_in_executor(_pool(), context.run, _guarded, function, args)
-    await outlast(thread, lambda: setattr(ctx, "cancelled", True))
-    return await resolved(thread.result())
+    context.run(current_call.set, ctx)
+    thread = _pool().submit(context.run, _guarded, function, args)
+    try:
+        value = await asyncio.wrap_future(thread)
+    except asyncio.CancelledError:
+        # It cannot be stopped, so what it really did is the truest answer.
+        finishing = asyncio.wrap_future(thread)
+        await outlast(finishing)
+        value = finishing.result()
+        if inspect.iscoroutine(value):
+            value.close()
+            raise
+    return await resolved(value)
 
 
 def _guarded(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
@@ -38,13 +53,11 @@ async def resolved(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
-async def outlast(future: "asyncio.Future[Any]", on_cancel: Callable[[], object]) -> None:
+async def outlast(future: "asyncio.Future[Any]", on_cancel: Callable[[], object] = lambda: None) -> None:
     """Wait until `future` is done, even if this task is cancelled meanwhile, and only then let that through."""
     try:
         await asyncio.shield(future)
     except asyncio.CancelledError:
-        import anyio
-
         on_cancel()
         # A cancelled anyio scope cancels every await in it again, unless it is shielded.
         with anyio.CancelScope(shield=True):
@@ -53,5 +66,6 @@ async def outlast(future: "asyncio.Future[Any]", on_cancel: Callable[[], object]
                     await asyncio.wait([future])
                 except asyncio.CancelledError:
                     continue
-        future.exception()  # Nobody else will look at it, which asyncio would complain of.
+        if not future.cancelled():
+            future.exception()  # Nobody else will look at it, which asyncio would complain of.
         raise
