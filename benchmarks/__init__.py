@@ -1,0 +1,1 @@
+"""ptc-ssh beside its peers, on a real sshd on loopback. Run `scripts/benchmark --help`."""

@@ -1,0 +1,58 @@
+"""The rows as a table and a chart."""
+
+import html
+import math
+import re
+from pathlib import Path
+
+DOCS = Path(__file__).parent.parent / "docs"
+HEADER = "| Work | RTT | Ours | Fastest peer | Target | Measured | Met |\n|---|--:|--:|---|---|---|---|"
+
+
+def _figure(value, unit):
+    return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2}f} {unit}"
+
+
+def line(row):
+    peer = f"{row.peer}, {_figure(row.theirs, row.unit)}" if row.peer else ""
+    verdict = {True: "yes", False: "**no**", None: ""}[row.met]
+    cells = row.work, row.rtt_ms, _figure(row.ours, row.unit), peer, row.target, row.measured, verdict
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def chart(rows):
+    """Bars on a logarithmic scale: how many times better than the fastest peer, at 0 and 40 ms."""
+    colours = {0: "#2f6fb3", 40: "#e08a1e"}
+    works = {}
+    for row in rows:
+        if row.peer and row.rtt_ms in colours:
+            works.setdefault(row.work.replace("`", ""), []).append(row)
+    level, scale, step = 400, 70, 26
+    height = 60 + step * len(works)
+    parts = [f'<rect width="820" height="{height}" fill="white"/>']
+    for ratio in (0.5, 1, 2, 4, 8, 16, 32):
+        x = level + scale * math.log2(ratio)
+        parts.append(f'<path d="M{x:.0f} 44V{height - 6}" stroke="{"#333" if ratio == 1 else "#ddd"}"/>')
+        parts.append(f'<text x="{x:.0f}" y="38" text-anchor="middle">{ratio}x</text>')
+    legend = " and ".join(
+        f'<tspan fill="{colour}" font-weight="bold">{rtt} ms</tspan>' for rtt, colour in colours.items()
+    )
+    parts.append(
+        f'<text x="10" y="18">Speed against the fastest peer in the same run, at {legend} of round trip</text>'
+    )
+    for index, (work, group) in enumerate(works.items()):
+        top = 50 + step * index
+        parts.append(f'<text x="10" y="{top + 14}">{html.escape(work)}</text>')
+        for row in group:
+            width = scale * math.log2(min(max(row.ratio, 0.4), 60))
+            place = f'x="{level + min(width, 0):.0f}" y="{top + 10 * bool(row.rtt_ms)}"'
+            parts.append(f'<rect {place} width="{max(abs(width), 1):.0f}" height="9" fill="{colours[row.rtt_ms]}"/>')
+    attributes = f'viewBox="0 0 820 {height}" font-family="sans-serif" font-size="12"'
+    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {attributes}>', *parts, "</svg>\n"])
+
+
+def write_docs(rows):
+    (DOCS / "performance.svg").write_text(chart(rows))
+    page = DOCS / "performance.md"
+    table = "\n".join([HEADER, *map(line, rows)])
+    page.write_text(re.sub(r"(?s)(?<=<!-- figures -->\n).*(?=<!-- end -->)", lambda _: table + "\n", page.read_text()))
