@@ -1,5 +1,6 @@
 """`ptc-ssh call`: one tool call, as a model would make it."""
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -16,7 +17,7 @@ def _parse(_: click.Context, __: click.Parameter, text: str) -> dict[str, Any]:
     import json
 
     try:
-        arguments = json.loads(click.get_binary_stream("stdin").read() if text == "-" else text)
+        arguments = json.loads(sys.stdin.buffer.read() if text == "-" else text)
     except (ValueError, RecursionError) as error:
         raise click.BadParameter(f"it is not valid JSON: {error}") from None
     if not isinstance(arguments, dict):

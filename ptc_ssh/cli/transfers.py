@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 
 from ptc_ssh.cli.common import BackendOptions, backend_options, run_async
+from ptc_ssh.cli.sessions import printable
 
 if TYPE_CHECKING:
     from ptc_ssh.services.file_types import Progress
@@ -36,8 +37,7 @@ async def _transfer(options: BackendOptions, method: str, source: str, destinati
         with _progress_bar(source) as progress:
             result = await getattr(backend.fs, method)(source, destination, exclude=exclude, progress=progress)
     for line in result.skipped:
-        # The host chooses these names, so they must not be able to steer the terminal.
-        click.echo(f"skipped {line if line.isprintable() else ascii(line)}", err=True)
+        click.echo(f"skipped {printable(line)}", err=True)
     click.echo(f"{result.files:,} copied ({result.bytes:,} bytes), {result.unchanged:,} unchanged")
     return 0
 

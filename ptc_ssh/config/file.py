@@ -4,7 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ptc_ssh.config.models import Settings
+from pydantic import Field
+
+from ptc_ssh.config.models import BackendConfig, Settings
 from ptc_ssh.config.validate import validate
 from ptc_ssh.errors import ConfigError
 
@@ -15,7 +17,7 @@ _CLIENT_PATHS = ("ssh_config", "event_log")
 class ConfigFile(Settings):
     version: int = FORMAT_VERSION
     default: str | None = None
-    backends: dict[str, dict[str, Any]] = {}
+    backends: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
 
 def config_path(named: str | os.PathLike[str] | None = None) -> tuple[Path, bool]:
@@ -44,13 +46,16 @@ def read_config_file(named: str | os.PathLike[str] | None = None) -> ConfigFile:
         values = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"{path} is not valid TOML: {error}.") from None
+    except RecursionError:
+        raise ConfigError(f"{path} has arrays or tables that are nested too deeply.") from None
     if values.get("version", FORMAT_VERSION) != FORMAT_VERSION:
         raise ConfigError(
             f"{path} has format version {values['version']!r}, and this ptc-ssh reads version {FORMAT_VERSION}. "
             "Upgrade ptc-ssh, or correct `version`."
         )
     file = validate(ConfigFile, values, str(path))
-    for profile in file.backends.values():
+    for name, profile in file.backends.items():
+        validate(BackendConfig, profile, f"{path}, [backends.{name}]")
         _anchor_paths(profile, path.parent)
     return file
 

@@ -53,7 +53,7 @@ def _look_up(target: str | None, config_file: str | os.PathLike[str] | None) -> 
         name, workspace = target, ""
     elif name not in file.backends or target.startswith("ssh://"):
         return parse_target(target)
-    values = validate(BackendConfig, file.backends[name], f"{path}, [backends.{name}]").model_dump(exclude_unset=True)
+    values = file.backends[name]
     if values.get("kind", "ssh") == "ssh":
         values.setdefault("host", name)
     return values | ({"workspace": workspace} if workspace else {})

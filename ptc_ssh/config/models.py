@@ -8,7 +8,7 @@ from ptc_ssh.config.names import check_host, check_user
 
 SandboxMode = Literal["read-only", "workspace-write", "danger-full-access"]
 Count = Annotated[int, Field(gt=0)]
-Duration = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Duration = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
 
 MIB = 1024 * 1024
 
@@ -62,6 +62,7 @@ class BackendConfig(Settings):
     program_python: str | None = None
     node: str | None = None
     provision: bool = False
+    provision_channel: str = "conda-forge"
     setup: str | None = None
     login_timeout_s: Duration = 10
     env: dict[str, str] = {}

@@ -13,3 +13,7 @@ def dumps(value: Any) -> bytes:
         return orjson.dumps(value)
     except orjson.JSONEncodeError as error:
         raise ValueError(f"this cannot be sent as JSON: {error}") from None
+
+
+def dumps_indented(value: object) -> bytes:
+    return orjson.dumps(value, option=orjson.OPT_INDENT_2)

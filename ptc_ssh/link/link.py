@@ -150,10 +150,14 @@ class Link:
         return Call(self._connection, request)
 
     async def _connect(self) -> None:
-        last_stream = 0
         if self._connection is not None:
             await self._connection.aclose()
-            last_stream = self._connection.endpoint.last_stream
+        supplies = self._supplies
+        self._connection = await (supplies.start_helper(self._start_helper) if supplies else self._start_helper())
+        self._tell(ConnectionEvent("connected"))
+
+    async def _start_helper(self) -> Connection:
+        last_stream = self._connection.endpoint.last_stream if self._connection else 0
         connection = Connection(self.config, self.transport, self._tell, last_stream)
         try:
             await connection.start()

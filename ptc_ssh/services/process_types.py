@@ -95,3 +95,5 @@ class CompletedProcess(Exit):
     stdout: CollectedOutput
     stderr: CollectedOutput
     sandbox: CommandSandbox
+    workspace_gone: bool = False
+    """The workspace was no longer there when the command ended."""

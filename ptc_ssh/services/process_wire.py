@@ -54,6 +54,7 @@ class _OutputFacts(Reply):
 class _Finished(Ended):
     outputs: tuple[_OutputFacts | None, _OutputFacts | None]
     sandbox: CommandSandbox
+    workspace_gone: bool
 
 
 def parse(model: type[M], value: Any) -> M:
@@ -131,6 +132,7 @@ class Gathered:
             stdout=stdout,
             stderr=stderr,
             sandbox=reply.sandbox,
+            workspace_gone=reply.workspace_gone,
         )
 
     def _add(self, index: int, data: bytes) -> None:

@@ -45,7 +45,7 @@ class Activity:
         """Stop everything, wait for it, and `release` once. A cancellation is let through only after that."""
         if self._closing is None:
             self._closing = asyncio.create_task(self._close(release))
-        await outlast(self._closing, lambda: None)
+        await outlast(self._closing)
 
     async def _close(self, release: Callable[[], Awaitable[None]]) -> None:
         for stop in list(self._stops):

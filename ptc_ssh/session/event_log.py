@@ -12,6 +12,7 @@ from ptc_ssh.tools.events import Event
 from ptc_ssh.tools.results import logger
 
 VERSION = 1
+_END_OF_TIME = 1e11
 _FIELDS: dict[str, Any] = {
     "type": str,
     "time": int | float,
@@ -79,7 +80,15 @@ def read_events(lines: Iterable[bytes]) -> Iterator[Event | int]:
             record = None
         if isinstance(record, dict) and record.get("v", VERSION) != VERSION:
             raise ConfigError(f"Line {number} is in version {record['v']!r:.20} of the log format. Upgrade ptc-ssh.")
-        if isinstance(record, dict) and all(isinstance(record.get(name, ...), kind) for name, kind in _FIELDS.items()):
+        if _is_event(record):
             yield Event(**{name: record[name] for name in _FIELDS})
         else:
             yield number
+
+
+def _is_event(record: Any) -> bool:
+    return (
+        isinstance(record, dict)
+        and all(isinstance(record.get(name, ...), kind) for name, kind in _FIELDS.items())
+        and 0 <= record["time"] < _END_OF_TIME
+    )

@@ -2,7 +2,6 @@
 
 from ptc_ssh.runtime.types import Language
 from ptc_ssh.session.run_code import CALL_SHAPES, LANGUAGE_NAMES
-from ptc_ssh.tools.sdk import sdk_text
 from ptc_ssh.tools.tool import RUN_CODE
 from ptc_ssh.tools.view import View
 
@@ -48,6 +47,8 @@ _WORDS = {
 
 
 def system_prompt(view: View, language: Language, host: str, workspace: str | None, read_only: bool) -> str:
+    from ptc_ssh.tools.sdk import sdk_text  # A command that only makes a call need not load it.
+
     parts = [_WHERE.format(host=host, workspace=f", {workspace}" if workspace else "")]
     if view.offers(RUN_CODE):
         parts.append(_CHOICE if any(map(view.offers, view.tools)) else _ONLY_RUN_CODE)

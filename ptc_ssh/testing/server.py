@@ -1,6 +1,7 @@
 """A throwaway SSH server on loopback."""
 
 import asyncio
+import os
 import sys
 import tempfile
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from typing import Self
 
 import asyncssh
 
-from ptc_ssh.config.models import BackendConfig, SandboxPolicy
+from ptc_ssh.config.models import BackendConfig
 from ptc_ssh.testing.commands import Commands
 
 _ALIAS = "loopback"
@@ -31,8 +32,8 @@ class LoopbackServer:
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
-            self.workspace = _temporary_folder(stack, "ptc-ssh-workspace-")
-            keys = _temporary_folder(stack, "ptc-ssh-keys-")
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ptc-ssh-workspace-"))
+            self.workspace = Path(folder).resolve()
             host_key, client_key = (asyncssh.generate_private_key("ssh-ed25519") for _ in range(2))
             commands = Commands()
             stack.push_async_callback(commands.stop)
@@ -51,10 +52,8 @@ class LoopbackServer:
             self.config = BackendConfig(
                 host=_ALIAS,
                 workspace=str(self.workspace),
-                ssh_config=str(_write_client_files(keys, listener.get_port(), host_key, client_key)),
+                ssh_config=_client_config(stack, listener.get_port(), host_key, client_key),
                 python=sys.executable,
-                # The client's key would let a confined program log in again, unconfined.
-                sandbox=SandboxPolicy(hide=(str(keys),)),
             )
             self._stack = stack.pop_all()
         return self
@@ -92,26 +91,26 @@ class _Gate(asyncssh.SSHServer):
         return key.public_data == self._client_key.public_data
 
 
-def _temporary_folder(stack: AsyncExitStack, prefix: str) -> Path:
-    return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=prefix))).resolve()
-
-
-def _write_client_files(folder: Path, port: int, host_key: asyncssh.SSHKey, client_key: asyncssh.SSHKey) -> Path:
-    (folder / "key").touch(0o600)
-    (folder / "key").write_bytes(client_key.export_private_key())
-    (folder / "known_hosts").write_bytes(f"{_ALIAS} ".encode() + host_key.export_public_key())
-    escaped = str(folder).replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
+def _client_config(stack: AsyncExitStack, port: int, host_key: asyncssh.SSHKey, client_key: asyncssh.SSHKey) -> str:
+    known_hosts = f"{_ALIAS} ".encode() + host_key.export_public_key()
     settings = [
         "HostName 127.0.0.1",
         f"Port {port}",
         f"HostKeyAlias {_ALIAS}",
-        f'IdentityFile "{escaped}/key"',
+        f"IdentityFile {_nameless_file(stack, client_key.export_private_key())}",
         "IdentitiesOnly yes",
         "IdentityAgent none",
-        f'UserKnownHostsFile "{escaped}/known_hosts"',
+        f"UserKnownHostsFile {_nameless_file(stack, known_hosts)}",
         "GlobalKnownHostsFile /dev/null",
         "StrictHostKeyChecking yes",
+        "UpdateHostKeys no",
     ]
-    path = folder / "ssh_config"
-    path.write_text("".join(f"{line}\n" for line in settings), encoding="utf-8")
-    return path
+    return _nameless_file(stack, "".join(f"{line}\n" for line in settings).encode())
+
+
+def _nameless_file(stack: AsyncExitStack, content: bytes) -> str:
+    """A path that no confined program can open. With the key, or a line in the config, it could get out."""
+    linux = sys.platform == "linux"  # nothing else has sandboxes, or /proc
+    file = stack.enter_context((tempfile.TemporaryFile if linux else tempfile.NamedTemporaryFile)(buffering=0))
+    file.write(content)
+    return f"{os.path.realpath('/proc/self')}/fd/{file.fileno()}" if linux else str(file.name)

@@ -1,6 +1,5 @@
 """What a model is shown of a result: blocks of text and images."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -52,7 +51,7 @@ def default_rendering(value: Any) -> str:
     if isinstance(value, str):
         return value
     compact = codec.dumps(value)
-    return compact.decode() if len(compact) > _INDENT_UP_TO else json.dumps(value, indent=2, ensure_ascii=False)
+    return compact.decode() if len(compact) > _INDENT_UP_TO else codec.dumps_indented(value).decode()
 
 
 def encode_text(text: str) -> bytes:

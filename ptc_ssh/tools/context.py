@@ -62,7 +62,9 @@ class Caller:
 class ToolContext:
     """One call. Hooks are given it, and so is a tool that has a parameter of this type."""
 
-    __slots__ = ("_arguments", "approval_s", "call_id", "caller", "cancelled", "contexts", "name", "policy", "stop")
+    __slots__ = (
+        "_arguments", "_awaited", "approval_s", "call_id", "caller", "cancelled", "contexts", "name", "policy", "stop",
+    )  # fmt: skip
 
     def __init__(self, caller: Caller, call_id: str, name: str, arguments: Any) -> None:
         self.caller = caller
@@ -77,6 +79,7 @@ class ToolContext:
         self.stop: Cancellation | None = None
         """A body that sets this is cancelled through it, and so can still report what it did."""
         self._arguments = arguments
+        self._awaited: tuple[asyncio.Task[Any], ...] = ()
 
     @property
     def arguments(self) -> Any:
@@ -131,7 +134,10 @@ class ToolContext:
         return await self.caller.session.run_code_within(self, code, **options)
 
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
-        """From a blocking body: run `work`, such as a call of the backend, on the session's event loop."""
+        """From a blocking body: run `work`, such as a call of the backend, on the session's event loop.
+
+        If this call is cancelled, so is `work`, and this raises `concurrent.futures.CancelledError`.
+        """
         try:
             on_loop = asyncio.get_running_loop() is self.caller.loop
         except RuntimeError:
@@ -139,7 +145,22 @@ class ToolContext:
         if on_loop:
             work.close()
             raise RuntimeError("wait() would block the event loop; use await here")
-        return asyncio.run_coroutine_threadsafe(work, self.caller.loop).result()
+        return asyncio.run_coroutine_threadsafe(self._serve(work), self.caller.loop).result()
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        for task in self._awaited:
+            task.cancel()
+
+    async def _serve(self, work: Coroutine[Any, Any, T]) -> T:
+        task = asyncio.create_task(work)
+        if self.cancelled:
+            task.cancel()
+        self._awaited += (task,)
+        try:
+            return await task
+        finally:
+            self._awaited = tuple(other for other in self._awaited if other is not task)
 
     def nested(self) -> Caller:
         """The caller of whatever this call calls."""

@@ -3,13 +3,14 @@
 import asyncio
 import json
 from collections.abc import Callable, Coroutine, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 from ptc_ssh.runtime.types import ProgramCall
 from ptc_ssh.tools.admission import check_guards_and_arguments, consult_hooks, find_tool, unknown_tool
 from ptc_ssh.tools.approval import escalate
 from ptc_ssh.tools.content import Text, is_longer, text_of
-from ptc_ssh.tools.context import Caller, ToolContext
+from ptc_ssh.tools.context import Caller, ToolContext, copy_json
 from ptc_ssh.tools.host_tool import HostTool
 from ptc_ssh.tools.outcome import Outcome
 from ptc_ssh.tools.results import ToolError, ToolFailure, failure_from
@@ -47,6 +48,8 @@ class Execution:
     @classmethod
     def of_raw(cls, caller: Caller, call_id: str, name: str, arguments: Any) -> Self:
         """A call whose arguments, an object or JSON text, nobody has checked and the caller may still change."""
+        if not isinstance(name, str):
+            raise TypeError(f"a tool's name must be a str, not {type(name).__name__}")
         failure = None
         try:
             if isinstance(arguments, str):
@@ -133,7 +136,7 @@ class Execution:
                 owner = ctx.caller.session.owner
                 outcome.value = await self.program.run_on_host(tool.op, self._params, policy=ctx.policy, owner=owner)
             elif isinstance(tool, HostTool):
-                outcome.accept(await tool.run(self._params, ctx))
+                outcome.accept(await tool.run(self._params, ctx), parsed=True)
         except _FAILURES as error:
             outcome.fail(failure_from(error))
 
@@ -147,7 +150,7 @@ class Execution:
         return None
 
     def interrupt(self, reason: str) -> None:
-        self.ctx.cancelled = True
+        self.ctx.cancel()
         if self.ctx.stop is not None:
             self.ctx.stop.cancel(reason)
         elif self.task is not None and not self.direct:  # The end of the run stops a direct call, and says how it went.
@@ -175,7 +178,8 @@ class Execution:
         own_contexts = len(self.ctx.contexts)
         try:
             for hook in hooks:
-                if outcome.apply(await resolved(hook(self.ctx, outcome.result()))):
+                result = outcome.result()
+                if outcome.apply(await resolved(hook(self.ctx, replace(result, value=copy_json(result.value))))):
                     del self.ctx.contexts[:own_contexts]
                     own_contexts = 0
         except _FAILURES as error:  # A result that has not passed every hook must not get out.

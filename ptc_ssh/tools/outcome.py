@@ -54,14 +54,15 @@ class Outcome:
     def fail(self, failure: ToolFailure) -> None:
         self.value, self.error, self._content = None, failure, None
 
-    def accept(self, returned: Any) -> None:
+    def accept(self, returned: Any, *, parsed: bool = False) -> None:
+        """Check what a body returned. What was `parsed` from JSON needs no copy."""
         tool = self.tool
         assert tool is not None
         self._content = None
         if isinstance(returned, Output):
             returned, self._content = returned.value, blocks(returned.content)
         try:
-            self.value = snapshot(returned, "result")
+            self.value = returned if parsed else snapshot(returned, "result")
         except NotLossless as error:
             return self._reject(f"is not lossless JSON: {error}")
         if tool.output_checker and not tool.output_checker.accepts(self.value):

@@ -54,9 +54,17 @@ class Scheduler:
 
     async def drain(self) -> None:
         """Wait until every call has committed. Cancelling this stops them, and still waits."""
-        if self._uncommitted:
+        if not self._uncommitted:
+            return
+        try:
             self._idle = self._loop.create_future()
-            await outlast(self._idle, self.stop)
+            await self._idle
+        except asyncio.CancelledError:
+            self.stop()
+            if self._uncommitted:
+                self._idle = self._loop.create_future()
+                await outlast(self._idle)
+            raise
 
     def _advance(self) -> None:
         uncommitted, queued = self._uncommitted, self._queued
@@ -78,9 +86,8 @@ class Scheduler:
             self._running += 1
             self._consulting = call.begin()
             self._spawn(call, self._run(call, self._consulting))
-        if self._idle and not uncommitted:
+        if self._idle and not uncommitted and not self._idle.done():
             self._idle.set_result(None)
-            self._idle = None
 
     def _spawn(self, key: object, work: Coroutine[Any, Any, None]) -> None:
         self._tasks[key] = self._loop.create_task(work, context=self._context.copy())

@@ -32,7 +32,9 @@ class Destination:
     def of(cls, config: BackendConfig, jump: str | None = None) -> "Destination":
         if config.host is None:
             raise ConfigError("An ssh backend needs `host`.")
-        path = config.ssh_config and os.path.expanduser(config.ssh_config)
+        path = config.ssh_config
+        if path and path != "none":
+            path = os.path.abspath(os.path.expanduser(path))  # a redial may come after a change of directory
         return cls(config.host, config.user, config.port, path, jump)
 
     def arguments(self) -> list[str]:

@@ -37,7 +37,7 @@ def edit_file(
 
 def replace(text: str, old: str, new: str) -> tuple[str, int]:
     """Replace every match, and count them. Unless `old` spells out a CR, its LF also matches CRLF."""
-    if "\r" in old or "\r\n" not in text:
+    if "\r" in old or "\n" not in old + new or "\r\n" not in text:
         return text.replace(old, new), text.count(old)
     parts = text.split("\r\n")
     plain = "\n".join(parts)

@@ -24,7 +24,7 @@ def launch(call: Call, *, argv: list[str]) -> int:
     try:
         # It outlives this helper so that detached jobs behind it can; the working helper ends when its input does.
         fds = {0: stdin, 1: stdout_in, 2: stderr_in}
-        child = spawn(call, argv, cwd=helper.home, env=call.sandbox.environment(), fds=fds, outlive=True)
+        child = spawn(call, argv, cwd=helper.home, env=helper.login.whole(), fds=fds, outlive=True)
     finally:
         descriptors.close_all((stdin, stdout_in, stderr_in))
     helper.running.add(child)  # The working helper holds the lease; this one must last at least as long.

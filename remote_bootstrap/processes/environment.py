@@ -31,7 +31,8 @@ class LoginEnvironment:
     def __init__(self, helper: Helper) -> None:
         self.warning: str | None = None
         self._helper = helper
-        self._variables = scrub(dict(os.environ))
+        self._whole = dict(os.environ)
+        self._variables = scrub(self._whole)
         self._failure: Failure | None = None
         self._done = threading.Event()
         self._stopping, self._stop = os.pipe()
@@ -46,6 +47,11 @@ class LoginEnvironment:
         if self._failure is not None:
             raise Failure(self._failure.code, self._failure.message)
         return dict(self._variables)
+
+    def whole(self) -> dict[str, str]:
+        """For the user's own unconfined commands: with credentials, and without `setup`, which work can influence."""
+        self._done.wait()
+        return dict(self._whole)
 
     def stop(self) -> None:
         os.write(self._stop, b"!")
@@ -127,7 +133,12 @@ class LoginEnvironment:
         if setup and status.strip() != b"0":
             return self._give_up(f"it ended with status {status.strip().decode(errors='replace')}: {last_words}", setup)
         pairs = (os.fsdecode(entry).partition("=") for entry in dump.split(b"\0"))
-        self._variables = scrub({name: value for name, equals, value in pairs if name and equals}) or self._variables
+        variables = {name: value for name, equals, value in pairs if name and equals}
+        if not variables:
+            return self._give_up("`/usr/bin/env -0` printed nothing", setup)
+        self._variables = scrub(variables)
+        if not setup:
+            self._whole = variables
 
     def _give_up(self, why: str, setup: str | None) -> None:
         if setup:

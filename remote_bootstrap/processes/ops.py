@@ -97,6 +97,7 @@ def run(
             call.write(number, bytes(collector.data[start : start + descriptors.CHUNK]))
     return {
         **outcome,
+        "workspace_gone": not os.path.isdir(call.helper.workspace),
         "survivors": survivors,
         "outputs": [collectors[number].facts() if number in collectors else None for number in (1, 2)],
         "sandbox": sandbox_report(call, outcome["exit_code"], collectors[2].data if 2 in collectors else b""),

@@ -1,8 +1,20 @@
-"""The command line of a TypeScript program's process."""
+"""Where Node is, and the command line of a TypeScript program's process."""
 
 from __future__ import annotations
 
+import os
+
 from remote_bootstrap.boot import resource
+from remote_bootstrap.sandbox.defaults import PROVISIONED
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from remote_bootstrap.helper.helper import Helper
+
+
+def wanted(helper: Helper, search_path: str) -> tuple[str, str]:
+    """The name of Node, and where to look for it. One that was provisioned comes first."""
+    return helper.settings["node"] or "node", f"{os.path.join(helper.home, PROVISIONED, 'node/bin')}:{search_path}"
 
 
 def command(node_path: str) -> list[str]:

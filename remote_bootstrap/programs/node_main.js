@@ -2,6 +2,7 @@
 const fs = require("node:fs");
 const Module = require("node:module");
 const net = require("node:net");
+const { setImmediate: nextTurn } = require("node:timers/promises");
 const util = require("node:util");
 const vm = require("node:vm");
 
@@ -349,10 +350,7 @@ function correction(error, source, running) {
   if (error?.code === "ERR_UNSUPPORTED_TYPESCRIPT_SYNTAX") {
     return "Types are erased, not compiled: use no enum, namespace or parameter property.";
   }
-  if (
-    !Module.stripTypeScriptTypes &&
-    (!running || (error instanceof ReferenceError && TYPE_ARGUMENTS.test(source)))
-  ) {
+  if (!Module.stripTypeScriptTypes && (!running || (error instanceof ReferenceError && TYPE_ARGUMENTS.test(source)))) {
     return (
       `This host's Node ${process.versions.node} cannot strip types, which needs 22.13. If the program has types, ` +
       "write plain JavaScript, or have the user run `ptc-ssh provision node` or set `node` in the config."
@@ -386,6 +384,8 @@ function returned(value, isLastExpression) {
   if (forgotten) log(`Note: ${advice}`);
   else if (pending.size || queue.length)
     log("Note: tool calls were still running when the program ended, and were cancelled.");
+  else if (!json && process.getActiveResourcesInfo().some((kind) => /^(?:Timeout|FSReq|ProcessWrap)/.test(kind)))
+    log("Note: timers, file operations or child processes were still pending, and were stopped. Await them first.");
   if (json && Buffer.byteLength(json) > limits.maxOutputBytes) fail("output-limit", "");
   finish(json ? `,"value":${json}` : "");
 }
@@ -419,7 +419,9 @@ async function main() {
     let isLastExpression = false;
     const program = compile(source, start.cwd, globals, () => (isLastExpression = true));
     running = true;
-    returned(await program(), isLastExpression);
+    const value = await program();
+    if (value === undefined) await nextTurn(); // what it has just awaited counts as pending until then
+    returned(value, isLastExpression);
   } catch (error) {
     thrown(error);
   }

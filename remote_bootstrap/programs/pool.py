@@ -12,7 +12,6 @@ from remote_bootstrap import descriptors, paths
 from remote_bootstrap.failures import Failure
 from remote_bootstrap.processes import messages, tree
 from remote_bootstrap.processes.resident import Role
-from remote_bootstrap.sandbox.defaults import PROVISIONED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -133,11 +132,8 @@ class Pool:
         if self._language == "typescript":
             from remote_bootstrap.programs import node
 
-            provisioned = os.path.join(self._helper.home, PROVISIONED, "node/bin")
             remedy = "install Node.js there, run `ptc-ssh provision node`, or set `node`"
-            arguments["argv"] = node.command(
-                self._find(settings["node"] or "node", f"{provisioned}:{env['PATH']}", remedy)
-            )
+            arguments["argv"] = node.command(self._find(*node.wanted(self._helper, env["PATH"]), remedy))
             return self._sandbox.start(Role("programs.keeper.main", arguments))
         remedy = "create it, or set `program_python` to CPython 3.8 or later"
         python = self._find(settings["program_python"] or sys.executable, env["PATH"], remedy)

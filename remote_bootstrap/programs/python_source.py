@@ -50,6 +50,8 @@ class Program:
         self.statements = body = [node for node in body if node not in self.futures]
         self.uncalled = _uncalled_function(body, source)
         _adapt(body)
+        if re.search(r"\b(?:locals|vars|dir)\(\)", source):
+            _look_in_globals(body)
         _return_last_expression(body)
         body = [*body, ast.Return(_load(_NOTHING, _AT_TOP), **_AT_TOP)]
 
@@ -114,6 +116,20 @@ def _adapt(block: list[Any]) -> None:
                 _adapt(getattr(node, field, []))
 
 
+def _look_in_globals(body: list[ast.stmt]) -> None:
+    """So that `"x" in locals()` and `"x" in dir()` tell the truth at the top level."""
+    nodes: list[ast.AST] = [*body]
+    while nodes:
+        node = nodes.pop()
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and not (node.args or node.keywords):
+            if node.func.id in ("locals", "vars"):
+                node.func.id = "globals"
+            elif node.func.id == "dir":
+                node.func.id, node.args = "sorted", [ast.Call(_load("globals", _place(node)), [], [], **_place(node))]
+        elif not isinstance(node, (*_DEFINITIONS, ast.Lambda)):
+            nodes.extend(ast.iter_child_nodes(node))
+
+
 def _return_last_expression(block: list[ast.stmt]) -> None:
     last = block[-1] if block else None
     if isinstance(last, ast.Expr):
@@ -144,5 +160,5 @@ def _load(name: str, place: dict[str, Any]) -> ast.expr:
     return ast.Name(name, ast.Load(), **place)
 
 
-def _place(node: ast.stmt) -> dict[str, Any]:
+def _place(node: ast.AST) -> dict[str, Any]:
     return {field: getattr(node, field) for field in _AT_TOP}

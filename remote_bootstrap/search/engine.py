@@ -21,7 +21,7 @@ _MAX_COMPLAINT = 4096
 _NARROW = "narrow the pattern or the path"
 
 
-def _find_ripgrep(call: Call, env: dict[str, str]) -> str | None:
+def find_ripgrep(call: Call, env: dict[str, str]) -> str | None:
     for folder in (*env.get("PATH", "").split(":"), os.path.join(call.helper.home, _PROVISIONED)):
         if folder.startswith("/") and os.access(folder + "/rg", os.X_OK):
             return folder + "/rg"
@@ -31,7 +31,7 @@ def _find_ripgrep(call: Call, env: dict[str, str]) -> str | None:
 def output(call: Call, folder: str, options: list[str], function: str, arguments: dict[str, Any]) -> Generator[bytes]:
     """What ripgrep prints with `options`, or else our worker's `function`. Closing this ends the process."""
     env = call.sandbox.environment()
-    ripgrep = _find_ripgrep(call, env)
+    ripgrep = find_ripgrep(call, env)
     (out, out_end), (err, err_end) = os.pipe(), os.pipe()
     try:
         try:

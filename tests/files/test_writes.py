@@ -10,6 +10,7 @@ import pytest
 import ptc_ssh
 from remote_bootstrap.files import staging
 from tests.support.files import Link, fails_with, mode_of, snapshot
+from tests.support.relay import Relay
 
 MIB = 1024 * 1024
 
@@ -126,6 +127,21 @@ async def test_a_killed_helper_leaves_no_stray_file(backend, fs, put, workspace)
         await fs.write_stream("file", halfway(kill))
     assert snapshot(workspace) == {"file": b"old"}
     assert await fs.read_text("file") == "old"
+
+
+@pytest.mark.once
+async def test_a_write_carries_on_after_the_link_is_cut(connect, host, put, workspace):
+    put({"file": "old"})
+    with Relay(host.port) as relay:
+        backend = await connect(ssh_config=relay.ssh_config(host))
+
+        async def cut():
+            relay.cut()
+            assert snapshot(workspace) == {"file": b"old"}
+
+        await backend.fs.write_stream("file", halfway(cut))
+        await backend.aclose()
+    assert snapshot(workspace) == {"file": bytes(48 * MIB) + b"the rest"}
 
 
 @pytest.mark.root

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import shutil
 import stat
 from pathlib import Path
 
@@ -55,6 +56,17 @@ async def test_the_directory_is_the_hosts(backend, host, workspace):
         await run(["true"], cwd="gone")
     with pytest.raises(NotADirectoryError):
         await run(["true"], cwd="/etc/passwd")
+
+
+async def test_a_workspace_that_vanishes_is_reported_and_not_made_again(backend, workspace):
+    assert not (await backend.subprocess.run(["true"])).workspace_gone
+    task = asyncio.create_task(backend.subprocess.run(sh("touch began; while [ -e began ]; do sleep 0.02; done; sleep 0.1")))
+    await eventually((workspace / "began").exists)
+    shutil.rmtree(workspace)
+    assert (await task).workspace_gone
+    with pytest.raises(FileNotFoundError):
+        await backend.subprocess.run(["true"])
+    assert not workspace.exists()
 
 
 async def test_stdin(backend):

@@ -21,6 +21,7 @@ WORKING = [
     MAIN + "main()",
     "return lab.echo(1)",
     "x = 3\nx - 2",
+    "x = 1\ndef f(y): return locals()\nreturn locals()['x'] * ('x' in dir()) * len(f(0))",
     "from math import *\nreturn floor(pi) - 2",
     "n = 0\ndef bump():\n    global n\n    n += 1\nbump()\nreturn n",
     "n = 0\nglobal n\nn: int = 1\nreturn n",

@@ -57,6 +57,7 @@ async def test_idioms_work_or_get_a_correction(typescript, host, workspace):
 async def test_work_left_undone_is_noted(typescript):
     for program, log in {
         "console.log('bye'); process.exit(0); console.log('not reached')": "bye",
+        "setTimeout(() => console.log('late'), 60_000)": "were still pending",
         "new Set([1])": "Set(1) { 1 }",
         MAIN: "defines main() but never calls it",
         "lab.echo(1); return 2": "lab.echo(...) was never awaited",
@@ -64,6 +65,12 @@ async def test_work_left_undone_is_noted(typescript):
     }.items():
         result = await typescript.run(program)
         assert result.error is None and len(result.logs) == 1 and log in result.logs[0], result
+    for finished in (
+        "new Promise((wake) => setTimeout(wake, 1))",
+        "require('fs').promises.stat('.')",
+        "require('util').promisify(require('child_process').exec)('true')",
+    ):
+        assert (await typescript.run(f"await {finished}; return")).logs == [], finished
 
 
 @pytest.mark.once

@@ -128,9 +128,8 @@ async def test_a_change_in_mid_run_governs_the_next_call(connect, workspace, hos
         lambda: registry.pre_execute(lambda ctx: Deny("no"), tools=["read"]),
         lambda: registry.guard(lambda ctx: "guarded", tools=["read"]),
         lambda: registry.restrict(deny=["read"]),
-        lambda: registry.post_execute(lambda ctx, result: Replace(value={**result.value, "text": "***"}), tools=["read"]),
+        lambda: registry.post_execute(lambda ctx, result: Replace(value={**result.value, "text": "***"})),
         lambda: registry.post_execute(lambda ctx, result: Deny("private"), tools=["read"]),
-        lambda: None,
     ])  # fmt: skip
 
     def after_each_read(event):

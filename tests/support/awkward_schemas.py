@@ -61,6 +61,7 @@ SCHEMAS = {
         {"m": {"allOf": [{"$ref": "#/definitions/a~1b"}, obj({"y": STRING}, required=["y"])]}},
         definitions={"a/b": obj({"x": STRING, "again": {"allOf": [{"$ref": "#/definitions/a~1b"}]}})},
     ),
+    "extended": obj({side: {"allOf": [{"$ref": "#"}, obj({"colour": STRING})]} for side in ("left", "right")}),
     "cycles": obj(
         {"t": {"$ref": "#/$defs/Tree"}, "r": {"$ref": "#/$defs/Row"}},
         **{

@@ -12,7 +12,7 @@ from tests.support.sshd import Sshd
 
 def keygen(path, kind="ed25519", passphrase=""):
     """Make a key pair at `path` and return the public key as `TYPE BASE64`."""
-    subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", passphrase, "-C", "", "-f", path], check=True)
+    subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", passphrase, "-a", "1", "-C", "", "-f", path], check=True)
     return Path(f"{path}.pub").read_text().strip()
 
 

@@ -135,6 +135,12 @@ async def test_post_execute_decisions(registry, decision, value, code, text):
     assert text in (None, result.text)
 
 
+async def test_a_hook_cannot_change_a_value_behind_its_schema(registry):
+    add_tool(registry, "items", lambda args, ctx: [1])
+    registry.post_execute(lambda ctx, result: result.value.append({2}))
+    assert (await offline_session(registry).call("items")).value == [1]
+
+
 async def test_a_failure_can_be_reworded_but_not_given_a_value(registry):
     def fail(args, ctx):
         raise ToolError("token hunter2 expired")
@@ -211,18 +217,33 @@ async def test_a_handle_that_has_fired_starts_nothing(registry, trace):
     assert (result.error.code, trace) == ("ABORTED_BEFORE_DISPATCH", [])
 
 
-async def test_a_cancelled_thread_is_told_and_awaited(registry, trace):
+async def test_a_cancelled_thread_is_told_and_its_real_outcome_awaited(registry):
     handle, loop = Cancellation(), asyncio.get_running_loop()
 
     def poll(args, ctx):
         loop.call_soon_threadsafe(handle.cancel)
         while not ctx.cancelled:
             threading.Event().wait(0.001)
-        trace.append("saw it")
+        return "saw it"
 
     add_tool(registry, "poll", poll)
     result = await offline_session(registry).call("poll", cancellation=handle)
-    assert (result.error.code, trace) == ("ABORTED", ["saw it"])
+    assert result.value == "saw it"
+
+
+async def test_cancelling_a_thread_cancels_what_it_waits_on(registry, trace):
+    async def hang():
+        handle.cancel()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            await asyncio.sleep(0.01)
+            trace.append("cleaned up")
+
+    handle = Cancellation()
+    add_tool(registry, "waits", lambda args, ctx: ctx.wait(hang()))
+    result = await offline_session(registry).call("waits", cancellation=handle)
+    assert (result.error.code, trace) == ("ABORTED", ["cleaned up"])
 
 
 async def test_an_exclusive_tool_can_call_another_as_the_same_agent(registry):

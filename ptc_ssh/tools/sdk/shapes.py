@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import unquote
 
 _MAX_DEPTH = 40
+_ANNOTATIONS = {"description", "title", "default", "examples"}
 _PRIMITIVES = ("string", "integer", "number", "boolean", "null")
 
 
@@ -71,11 +72,11 @@ class Reader:
     def __init__(self) -> None:
         self._shared: dict[object, Shape] = {}
         self._root: Any = None
-        self._merges: list[object] = []
+        self._merges: dict[int, dict[str, Any]] = {}
         self._seen: dict[int, Shape] = {}
 
     def read(self, schema: Any, hint: str) -> Shape:
-        self._root, self._seen = schema, {}
+        self._root, self._seen, self._merges = schema, {}, {}
         return self._shape(schema, hint, 0)
 
     def _shape(self, schema: Any, hint: str, depth: int, named: bool = False) -> Shape:
@@ -86,10 +87,14 @@ class Reader:
             return self._follow(schema["$ref"], depth)
         if "const" in schema or isinstance(schema.get("enum"), list):
             return one_of([_constant(value) for value in ([schema["const"]] if "const" in schema else schema["enum"])])
-        if isinstance(parts := schema.get("allOf"), list) and parts:
+        if isinstance(schema.get("allOf"), list):
+            parts = [part for part in schema["allOf"] if isinstance(part, dict) and part.keys() - _ANNOTATIONS]
             if len(parts) == 1 and "properties" not in schema:
                 return self._shape(parts[0], hint, depth, named)
-            schema = self._merged(schema, parts)
+            schema = self._merges.setdefault(id(schema), self._merged(schema, parts))
+            if isinstance(record := self._seen.get(id(schema)), Record):  # A part holds the whole.
+                record.named = True
+                return record
         branches = schema.get("anyOf") or schema.get("oneOf")
         if isinstance(branches, list) and not schema.get("properties"):
             return one_of([self._shape(branch, hint, depth) for branch in branches])
@@ -155,13 +160,11 @@ class Reader:
         """`allOf` as it is mostly used: an object with the properties of all its parts."""
         properties, required = {}, []
         for part in (*parts, schema):
-            part = self._resolve(part["$ref"]) if isinstance(part, dict) and "$ref" in part else part
+            part = self._resolve(part["$ref"]) if "$ref" in part else part
             if isinstance(part, dict):
                 properties.update(part.get("properties", {}))
                 required += part.get("required", [])
-        merged = {**schema, "properties": properties, "required": required} if properties else schema
-        self._merges.append(merged)  # Keeps its id from being used again while `_seen` holds it.
-        return merged
+        return {**schema, "properties": properties, "required": required} if properties else schema
 
 
 class Names:

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import asyncssh
 
-from ptc_ssh.errors import ConnectError, HostKeyError, UnknownHostKeyError, UnreachableError
+from ptc_ssh.errors import AuthenticationError, ConnectError, HostKeyError, UnknownHostKeyError, UnreachableError
 from ptc_ssh.transport.askpass import askpass
 from ptc_ssh.transport.hop import Hop
 from ptc_ssh.transport.login import Login, NeedsOpenSshError
@@ -35,18 +35,25 @@ class Dial:
         self._proxy: Program | None = None
 
     async def log_in(self, *, forward_agent: bool) -> Wire:
-        try:
-            return await self._attempt(forward_agent)
-        except UnknownHostKeyError:
-            # A person can take longer than a key exchange may, so ask between two connections.
-            if not await self._host_keys.approve(self._login):
-                raise
-        return await self._attempt(forward_agent)
+        key_first = True
+        while True:
+            authentication = Authentication(self._hop, self._login, self._host_keys)
+            wire = Wire(self._login, self._host_keys, authentication, **self._settings(forward_agent))
+            wire.key_first = key_first
+            try:
+                await self._attempt(wire, authentication)
+                return wire
+            except UnknownHostKeyError:
+                # A person can take longer than a key exchange may, so ask between two connections.
+                if not await self._host_keys.approve(self._login):
+                    raise
+            except AuthenticationError:
+                if wire.server_methods or not wire.key_first or not authentication.credentials.offered:
+                    raise
+                key_first = False  # the host allows one try, and may not take keys at all
 
-    async def _attempt(self, forward_agent: bool) -> Wire:
+    async def _attempt(self, wire: Wire, authentication: Authentication) -> None:
         hop = self._hop
-        authentication = Authentication(hop, self._login, self._host_keys)
-        wire = Wire(self._login, self._host_keys, authentication, **self._settings(forward_agent))
         try:
             async with self._login.deadline(hop.name), AsyncExitStack() as during_login:
                 during_login.push_async_callback(authentication.aclose)
@@ -56,7 +63,6 @@ class Dial:
                 await wire.logged_in
         except (OSError, asyncssh.Error) as error:
             raise await self._explain(error, authentication, wire) from None
-        return wire
 
     async def _attach(self, wire: Wire, during_login: AsyncExitStack) -> None:
         hop, loop = self._hop, asyncio.get_running_loop()

@@ -66,7 +66,7 @@ class HostKeys:
         if not _holds(recorded or self._portless, key):
             return self._meet(key, fault)
         at_address = [entry for entry in by_address if not entry.marker]
-        if at_address and not _holds(at_address, key) and self._policy != "accept-new":
+        if at_address and not _holds(at_address, key) and self._policy != "no":
             self._changed(key, at_address[-1], self._with_port(address), fault)
 
     async def approve(self, login: Login) -> bool:

@@ -19,6 +19,8 @@ from ptc_ssh.transport.native.host_keys import HostKeys
 from ptc_ssh.transport.native.key_files import FileKeyPair
 
 _EARLY_BYTES = 1024 * 1024  # half of the window that sshd is about to grant
+_BULK_PACKET = 16 * 1024
+_GATHERED_PACKETS = 4
 
 
 class Wire(asyncssh.SSHClientConnection):
@@ -35,19 +37,27 @@ class Wire(asyncssh.SSHClientConnection):
         self.logged_in = options.waiter = loop.create_future()
         super().__init__(loop, options, wait="auth")
         self.server_methods = ""
+        self.key_first = True
+        """Offer a key without first asking which methods the host takes."""
+        self._asked_methods: bool | None = None
         self._login = login
         self._host_keys = host_keys
         self._agent_to_bind = authentication.credentials.agent
         self._pair: asyncssh.SSHKeyPair | None = None
         self._verified: bytes | None = None
         self._socket: socket.socket | None = None
+        self._gathered: list[bytes] = []
+
+    @property
+    def _is_openssh(self) -> bool:
+        return self._server_version.startswith(b"SSH-2.0-OpenSSH")
 
     def send_early(self, channel: asyncssh.SSHClientChannel[bytes], data: bytes) -> int:
         """Send stdin right behind the exec request, and return how many bytes went.
 
         OpenSSH opens a session with no window and grants one as it handles that request, so before it reads this.
         """
-        if channel._send_window or not self._server_version.startswith(b"SSH-2.0-OpenSSH"):
+        if channel._send_window or not self._is_openssh:
             return 0
         data, size = data[:_EARLY_BYTES], channel._send_pktsize
         for start in range(0, len(data), size):
@@ -90,6 +100,19 @@ class Wire(asyncssh.SSHClientConnection):
             self.server_methods = SSHPacket(packet.get_remaining_payload()).get_string().decode(errors="replace")
         return super().process_packet(pkttype, pktid, packet)
 
+    def try_next_auth(self, *, next_method: bool = False) -> None:
+        if self._asked_methods is None:
+            self.key_first &= self._is_openssh and next(iter(self._preferred_auth or ()), None) == b"publickey"
+            self._asked_methods = not self.key_first
+            if self.key_first:
+                self._auth_methods = [b"publickey"]
+        nothing_left = len(self._auth_methods) <= next_method
+        if nothing_left and not self._asked_methods and self.server_methods != "publickey":
+            # The question is itself a method, "none", which lets in an account that needs no proof.
+            self._asked_methods = True
+            self._auth_methods.append(b"none")
+        super().try_next_auth(next_method=next_method)
+
     async def public_key_auth_requested(self) -> asyncssh.SSHKeyPair | None:
         agent, self._agent_to_bind = self._agent_to_bind, None
         if agent:
@@ -105,6 +128,20 @@ class Wire(asyncssh.SSHClientConnection):
             # Signing costs nobody anything, so do not spend a round trip on asking whether the key would do.
             args, key, trivial = (Boolean(True), *args[1:]), self._pair, False
         await super().send_userauth_request(method, *args, key=key, trivial=trivial)
+
+    def _send(self, data: bytes) -> None:
+        # sshd takes 32 KiB a packet, and a system call for each costs more than encrypting it.
+        if len(data) >= _BULK_PACKET and not self._gathered:
+            self._loop.call_soon(self._send_gathered)
+        self._gathered.append(data)
+        if len(data) < _BULK_PACKET or len(self._gathered) == _GATHERED_PACKETS:
+            self._send_gathered()
+
+    def _send_gathered(self) -> None:
+        if self._gathered:
+            data = b"".join(self._gathered)
+            self._gathered.clear()
+            super()._send(data)
 
     def _send_packet(self, pkttype: int, args: Any, handler: Any = None) -> None:
         # asyncssh puts an empty packet before each real one. That guards CBC ciphers, and only slows the others.

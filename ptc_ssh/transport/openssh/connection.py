@@ -5,7 +5,7 @@ import os
 import shutil
 from contextlib import suppress
 
-from ptc_ssh.errors import ConfigError, ConnectError, UnreachableError
+from ptc_ssh.errors import ConfigError, ConnectError
 from ptc_ssh.transport.askpass import askpass, private_folder
 from ptc_ssh.transport.base import Channel, Receiver
 from ptc_ssh.transport.hop import Hop
@@ -82,7 +82,7 @@ class OpenSshConnection:
         async with login.deadline(host):
             try:
                 return await self._share(command, stdin, receiver)
-            except UnreachableError:
+            except ConnectError:
                 raise ConnectError(f"{host} refused another session. Its MaxSessions may be used up.") from None
 
     def abort(self) -> None:

@@ -30,7 +30,7 @@ _CAUSES: list[tuple[str, type[ConnectError], str]] = [
         "needs SSH_AUTH_SOCK in this process or IdentityAgent in ssh_config.",
     ),
     (
-        r"Unable to negotiate|Bad configuration|administratively prohibited|request failed|[Ss]ession open refused",
+        r"Unable to negotiate|Bad configuration|administratively prohibited|request failed",
         ConnectError,
         "Cannot run a command on {host}.",
     ),
