@@ -39,6 +39,7 @@ class LoopbackServer:
             stack.push_async_callback(commands.stop)
             listener = await asyncssh.listen(
                 "127.0.0.1",
+                port=0,
                 server_factory=lambda: _Gate(client_key, self._connections),
                 server_host_keys=[host_key],
                 process_factory=commands.run,

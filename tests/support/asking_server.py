@@ -50,6 +50,7 @@ async def asking_server(lab, wants):
     attempts = []
     server = await asyncssh.listen(
         "127.0.0.1",
+        port=0,
         server_factory=lambda: _Gate(wants, attempts),
         server_host_keys=[asyncssh.read_private_key(lab.host.host_key_file)],
         process_factory=_say_ok,

@@ -87,7 +87,7 @@ async def test_a_host_that_wants_two_keys(tmp_path, monkeypatch):
 
 
 async def test_offering_a_key_first_costs_no_other_way_in():
-    settings = ["PubkeyAuthentication no", "PasswordAuthentication yes", "LogLevel VERBOSE"]
+    settings = ["PubkeyAuthentication no", "PasswordAuthentication yes", "LogLevel DEBUG1"]
     for tries in (1, 6):
         with Host(sshd_config=[*settings, f"MaxAuthTries {tries}"]) as host:
             person = Person(None)
@@ -95,7 +95,7 @@ async def test_offering_a_key_first_costs_no_other_way_in():
                 await run_on(host.alias, prompt=person, ssh_config=host.ssh_config)
             assert person.kinds == ["password"]
             if tries > 1:
-                await eventually(lambda: "Failed none" in host.sshd.log.read_text())
+                await eventually(lambda: "method none" in host.sshd.log.read_text())
 
 
 async def test_an_unknown_host_key_is_put_to_the_person_once(lab, client):
