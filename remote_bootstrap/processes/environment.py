@@ -46,7 +46,8 @@ class LoginEnvironment:
         self._done.wait()
         if self._failure is not None:
             raise Failure(self._failure.code, self._failure.message)
-        return dict(self._variables)
+        # A bash that takes itself for sshd's first shell reads ~/.bashrc again, and repeats whatever that prints.
+        return {**self._variables, "SHLVL": "1"}
 
     def whole(self) -> dict[str, str]:
         """For the user's own unconfined commands: with credentials, and without `setup`, which work can influence."""

@@ -40,6 +40,7 @@ class WorkspaceCache:
                 state.make_private(path)
                 self._lock = state.lock_folder(path, fcntl.LOCK_SH)
             except OSError:
+                self._made_parent = False  # /var/tmp is not ours to remove.
                 continue
             self.path = path
             self._link_settings(home)
