@@ -1,12 +1,13 @@
 """`ptc-ssh call`: one tool call, as a model would make it."""
 
 import sys
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from ptc_ssh.cli.common import BackendOptions, backend_options, run_async
-from ptc_ssh.cli.sessions import language_option, terminal_approver, tools_option
+from ptc_ssh.cli.sessions import language_option, terminal_approver, tools_option, with_mcp_servers
 
 if TYPE_CHECKING:
     from ptc_ssh.runtime.types import Language
@@ -61,6 +62,7 @@ async def _call(
 
     async with (
         options.connect() as backend,
+        nullcontext() if tool in registry.tools else with_mcp_servers(registry, options),
         Session(backend, registry, language=language, approver=terminal_approver(), one_shot=True) as session,
     ):
         result = await session.call(tool, arguments)

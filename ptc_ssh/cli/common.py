@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ptc_ssh.config.models import BackendConfig
 
 _MODES = ("read-only", "workspace-write", "danger-full-access")
+_TARGETS = "HOST:DIR, ssh://HOST/DIR, local, or a profile's name."
 
 
 @dataclass(frozen=True)
@@ -38,19 +39,21 @@ class BackendOptions:
         return Backend(self.config(**fields))
 
 
-def backend_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the options that choose a backend, and pass them on as `options`."""
+def backend_options(command: Callable[..., Any], *, several: bool = False) -> Callable[..., Any]:
+    """Add the options that choose a backend, and pass them on as `options`: with `several`, one for each -b."""
 
-    @click.option("-b", "--backend", metavar="TARGET", help="HOST:DIR, ssh://HOST/DIR, local, or a profile's name.")
+    @click.option("-b", "--backend", metavar="TARGET", multiple=several, help=_TARGETS)
     @click.option("-F", "--ssh-config", metavar="FILE", help="Use this ssh_config, as `ssh -F` does.")
     @click.option("--sandbox", type=click.Choice(_MODES), help="The sandbox mode.")
     @click.option("--config", "config_file", metavar="FILE", help="Use this config file.")
     @functools.wraps(command)
     def with_options(
-        backend: str | None, ssh_config: str | None, sandbox: str | None, config_file: str | None, **rest: Any
+        backend: Any, ssh_config: str | None, sandbox: str | None, config_file: str | None, **rest: Any
     ) -> Any:
+        targets = (backend or [None]) if several else [backend]
+        options = [BackendOptions(target, ssh_config, sandbox, config_file) for target in targets]
         try:
-            return command(options=BackendOptions(backend, ssh_config, sandbox, config_file), **rest)
+            return command(options=options if several else options[0], **rest)
         except PtcError as error:
             fail(error)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from ptc_ssh.cli.common import BackendOptions, backend_options, run_async
-from ptc_ssh.cli.sessions import language_option, terminal_approver, tools_option
+from ptc_ssh.cli.sessions import language_option, terminal_approver, tools_option, with_mcp_servers
 
 if TYPE_CHECKING:
     from ptc_ssh.runtime.types import Language, RunResult
@@ -29,7 +29,7 @@ def command(
     file: BinaryIO | None,
     code: str | None,
     language: Language,
-    registry: ToolRegistry | None,
+    registry: ToolRegistry,
     timeout_ms: int | None,
     as_json: bool,
     options: BackendOptions,
@@ -54,6 +54,7 @@ def command(
 
         async with (
             options.connect() as backend,
+            with_mcp_servers(registry, options),
             Session(backend, registry, language=language, approver=terminal_approver()) as session,
         ):
             on_log = None if as_json else _show

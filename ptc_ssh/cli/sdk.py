@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ptc_ssh.cli.common import BackendOptions, backend_options
-from ptc_ssh.cli.sessions import language_option, tools_option
+from ptc_ssh.cli.common import BackendOptions, backend_options, run_async
+from ptc_ssh.cli.sessions import language_option, tools_option, with_mcp_servers
 
 if TYPE_CHECKING:
     from ptc_ssh.runtime.types import Language
@@ -20,4 +20,8 @@ def command(options: BackendOptions, registry: "ToolRegistry", language: "Langua
     """Print the typed declarations of the tools. It needs no backend."""
     from ptc_ssh.tools.sdk import sdk_text
 
-    click.echo(sdk_text(registry.view(), language), nl=False)
+    async def main() -> None:
+        async with with_mcp_servers(registry, options):
+            click.echo(sdk_text(registry.view(), language), nl=False)
+
+    run_async(main())

@@ -1,10 +1,13 @@
 """What the commands that open a session share."""
 
 import sys
+from contextlib import AbstractAsyncContextManager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+
+from ptc_ssh.cli.common import BackendOptions
 
 if TYPE_CHECKING:
     from ptc_ssh.tools.decisions import ApprovalRequest, Approver
@@ -25,7 +28,8 @@ def _load_registry(_: click.Context, __: click.Parameter, path: Path | None) -> 
     module.__file__ = str(path)
     sys.path.append(str(path.resolve().parent))
     try:
-        exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+        with redirect_stdout(sys.stderr):  # Stdout is for JSON, or for an MCP client.
+            exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
     except Exception as error:
         import traceback
 
@@ -55,6 +59,17 @@ language_option = click.option(
     show_default=True,
     help="The language of programs.",
 )
+
+
+def with_mcp_servers(registry: "ToolRegistry", options: BackendOptions) -> AbstractAsyncContextManager[object]:
+    """Mounts the config file's MCP servers. With none there, the SDK is not loaded, nor needed."""
+    from ptc_ssh.config.file import read_config_file
+
+    if not read_config_file(options.config_file).mcp_servers:
+        return nullcontext()
+    from ptc_ssh.integrations.mcp import mount_configured
+
+    return mount_configured(registry, options.config_file)
 
 
 def printable(text: str) -> str:

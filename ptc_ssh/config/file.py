@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
+from ptc_ssh.config.mcp_servers import McpServerConfig, ServerName
 from ptc_ssh.config.models import BackendConfig, Settings
 from ptc_ssh.config.validate import validate
 from ptc_ssh.errors import ConfigError
@@ -18,6 +19,7 @@ class ConfigFile(Settings):
     version: int = FORMAT_VERSION
     default: str | None = None
     backends: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    mcp_servers: dict[ServerName, McpServerConfig] = Field(default_factory=dict)
 
 
 def config_path(named: str | os.PathLike[str] | None = None) -> tuple[Path, bool]:
@@ -57,7 +59,17 @@ def read_config_file(named: str | os.PathLike[str] | None = None) -> ConfigFile:
     for name, profile in file.backends.items():
         validate(BackendConfig, profile, f"{path}, [backends.{name}]")
         _anchor_paths(profile, path.parent)
+    for name, server in file.mcp_servers.items():
+        file.mcp_servers[name] = _anchored(server, path.parent)
     return file
+
+
+def _anchored(server: McpServerConfig, folder: Path) -> McpServerConfig:
+    """It starts beside the file: in the current directory, a model could have left a module for it to import."""
+    if server.command is None:
+        return server
+    command = str(folder / os.path.expanduser(server.command)) if "/" in server.command else server.command
+    return server.model_copy(update={"command": command, "cwd": str(folder / os.path.expanduser(server.cwd or ""))})
 
 
 def _anchor_paths(profile: dict[str, Any], folder: Path) -> None:

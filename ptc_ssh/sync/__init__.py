@@ -3,6 +3,7 @@
 from typing import Any
 
 import ptc_ssh
+from ptc_ssh import _public
 from ptc_ssh.backend import connect as _connect
 from ptc_ssh.runtime import types as _types
 from ptc_ssh.sync import portal
@@ -46,6 +47,6 @@ class Cancellation(_types.Cancellation):
 
 def __getattr__(name: str) -> Any:
     """The names that do no I/O are the same in both forms."""
-    if name not in ptc_ssh.__all__ or name in ("Backend", "Runtime"):
+    if name not in _public.__all__ or name in ("Backend", "Runtime"):
         raise AttributeError(f"module 'ptc_ssh.sync' has no attribute {name!r}")
     return getattr(ptc_ssh, name)

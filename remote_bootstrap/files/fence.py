@@ -46,6 +46,10 @@ class Fence:
             raise nofollow.os_error(errno.ENAMETOOLONG)
         absolute = self._helper.path(unescape(path))
         real = self.resolve(absolute, follow)
+        workspace = self._helper.workspace
+        if is_within(real, workspace) and not os.path.isdir(workspace):  # or a write would quietly make an empty one
+            message = f"the workspace {escape(workspace)} no longer exists; restore it, then connect again"
+            raise Failure("NO_WORKSPACE", message, errno.ENOENT)
         self.check(real, write)
         return Place(self, absolute, real)
 

@@ -13,9 +13,6 @@ if TYPE_CHECKING:
 
     from remote_bootstrap.helper.call import Call
 
-# Linux refuses an argument of 128 KiB, which a here-document easily reaches.
-_ARGUMENT_CHARACTERS = 32_000
-
 
 def bash(
     call: Call,
@@ -34,7 +31,7 @@ def bash(
         raise Failure("INVALID_ARGS", r"a command cannot hold a NUL character; have printf '\0' write one")
     if run_in_background and one_shot and not detach:
         raise Failure("ONE_SHOT", "this session ends with the call, and its jobs with it; add detach: true")
-    start = _argv(command), lookup.directory(call, workdir), lookup.environment(call, lookup.PLAIN_OUTPUT)
+    start = lookup.bash_argv(command), lookup.directory(call, workdir), lookup.environment(call, lookup.PLAIN_OUTPUT)
     if detach:
         from remote_bootstrap.jobs import detached
 
@@ -44,13 +41,6 @@ def bash(
 
         return {"kind": "background", "jobId": session.start(call, command, *start, timeoutMs)}
     return _in_foreground(call, command, start, timeoutMs, None if one_shot else patience_ms)
-
-
-def _argv(command: str) -> list[str]:
-    if len(command) <= _ARGUMENT_CHARACTERS:
-        return ["bash", "-c", command]
-    parts = (command[start : start + _ARGUMENT_CHARACTERS] for start in range(0, len(command), _ARGUMENT_CHARACTERS))
-    return ["bash", "-c", 'printf -v _script %s "$@"; set --; eval "$_script"', "bash", *parts]
 
 
 def _in_foreground(

@@ -18,6 +18,15 @@ if TYPE_CHECKING:
 SHELL_STATUS = {"EXECUTABLE_NOT_FOUND": 127, "NOT_EXECUTABLE": 126}
 PLAIN_OUTPUT = {"NO_COLOR": "1", "TERM": "dumb", "PAGER": "cat", "GIT_PAGER": "cat"}
 """What a model's commands get, so that nothing draws colours or waits in a pager."""
+# Linux refuses an argument of 128 KiB, which a here-document easily reaches.
+_ARGUMENT_CHARACTERS = 32_000
+
+
+def bash_argv(command: str) -> list[str]:
+    if len(command) <= _ARGUMENT_CHARACTERS:
+        return ["bash", "-c", command]
+    parts = (command[start : start + _ARGUMENT_CHARACTERS] for start in range(0, len(command), _ARGUMENT_CHARACTERS))
+    return ["bash", "-c", 'printf -v _script %s "$@"; set --; eval "$_script"', "bash", *parts]
 
 
 def environment(call: Call, changes: Mapping[str, str | None]) -> dict[str, str]:

@@ -40,7 +40,7 @@ async def list_all(upstream: Upstream, what: str) -> list[Any]:
     found: list[Any] = []
     cursor = None
     for _ in range(_MAX_PAGES):
-        page = await upstream.request(lambda client: getattr(client, f"list_{what}")(cursor=cursor))  # noqa: B023
+        page = await upstream.request(lambda client: getattr(client, f"list_{what}")(cursor=cursor))
         found += getattr(page, what)
         if not (cursor := page.next_cursor):
             return found

@@ -41,8 +41,8 @@ async def serve_stdio(sessions: Mapping[str, Session]) -> None:
         on_call_tool=handlers.call_tool,
     )
     with claim_stdio() as wire:
-        async with stdio_server(wire, wire) as streams:  # type: ignore[arg-type]
-            await server.run(*streams, server.create_initialization_options())
+        async with stdio_server(wire, wire) as (incoming, outgoing):  # type: ignore[arg-type]
+            await server.run(incoming, outgoing, server.create_initialization_options())
 
 
 @dataclass
