@@ -401,7 +401,7 @@ async function main() {
   const [start, boot] = await Promise.all([listen(DIRECT), listen(CONTROL)]);
   clearImmediate(idle);
   limits = boot.data;
-  const source = boot.data.code.replace(/\r\n?/g, "\n");
+  const source = boot.data.code.replace(/\r\n?/g, "\n").replace(/^#!/, "//");
   const console = {};
   for (const level of ["log", "info", "warn", "error", "debug"]) {
     console[level] = (...values) => log(util.formatWithOptions(SHOW_ALL, ...values));
@@ -420,7 +420,8 @@ async function main() {
     const program = compile(source, start.cwd, globals, () => (isLastExpression = true));
     running = true;
     const value = await program();
-    if (value === undefined) await nextTurn(); // what it has just awaited counts as pending until then
+    // What it has just awaited counts as pending for one more turn, and a child process until its handle has closed.
+    if (value === undefined) await nextTurn().then(nextTurn);
     returned(value, isLastExpression);
   } catch (error) {
     thrown(error);

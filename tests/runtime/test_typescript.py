@@ -12,6 +12,7 @@ MAIN = "async function main() {\n  return await lab.echo(1);\n}\n"
 JAVASCRIPT = [
     MAIN + "main();  // start; here",
     MAIN + "(async () => {\n  const n = await main();\n  return n;\n})();",
+    "#!/usr/bin/env node\nreturn 1",
     "const a = 3; a - 2",
     "const a = 3\n- 2\na",
     "const f = (n) => n\n;[1].map(f)\n[0]",
