@@ -28,13 +28,13 @@ from ptc_ssh.runtime.types import (
     RunRequest,
     RunResult,
     RunSpec,
-    SandboxFacts,
 )
 from ptc_ssh.services.file_types import EditResult, FileInfo, Match, Progress, TransferResult
 from ptc_ssh.services.forward import ForwardedPort
 from ptc_ssh.services.jobs import Job
 from ptc_ssh.services.process import Process, Terminal
 from ptc_ssh.services.process_types import Collect, CollectedOutput, CompletedProcess, Exit, SpawnSpec
+from ptc_ssh.services.sandbox import SandboxFacts
 from ptc_ssh.session.programs import CodeResult
 from ptc_ssh.session.session import Session
 from ptc_ssh.tools.content import Image, Output, Text

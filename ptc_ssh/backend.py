@@ -13,7 +13,8 @@ from ptc_ssh.config.models import BackendConfig, SandboxMode, SandboxPolicy
 from ptc_ssh.errors import SandboxUnavailableError
 from ptc_ssh.link.host import ConnectionEvent
 from ptc_ssh.link.link import Link
-from ptc_ssh.runtime.types import Language, SandboxFacts
+from ptc_ssh.runtime.types import Language
+from ptc_ssh.services.sandbox import SandboxFacts
 from ptc_ssh.tracing import ReconnectSpans
 from ptc_ssh.transport import PromptCallback
 

@@ -1,14 +1,13 @@
 """What the host says about a process that has ended, and how that reads to a model."""
 
-import dataclasses
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from ptc_ssh.config.models import BackendConfig, SandboxPolicy
+from ptc_ssh.config.models import BackendConfig
 from ptc_ssh.errors import OperationError
-from ptc_ssh.runtime.types import RunError, RunSpec, SandboxFacts
-from remote_bootstrap.sandbox.denials import looks_denied
+from ptc_ssh.runtime.types import RunError, RunSpec
+from ptc_ssh.services.sandbox import SandboxFacts
 
 
 class Exit(BaseModel):
@@ -50,11 +49,3 @@ def exit_error(exit: Exit, spec: RunSpec, config: BackendConfig, stderr: bytes) 
     if tail := stderr.decode(errors="backslashreplace").strip():
         message += f"\nThe end of its stderr:\n{tail}"
     return RunError("worker-exit", message)
-
-
-def sandbox_facts(exit: Exit | None, policy: SandboxPolicy, error: RunError | None) -> SandboxFacts:
-    """A denial that the program caught is not seen here."""
-    facts = exit.sandbox if exit else SandboxFacts(policy.mode)
-    if error and error.kind == "exception" and facts.backend and looks_denied(error.message):
-        return dataclasses.replace(facts, denied=True)
-    return facts

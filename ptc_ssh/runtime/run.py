@@ -14,14 +14,16 @@ from ptc_ssh.link.call import Call
 from ptc_ssh.link.link import Link
 from ptc_ssh.runtime.calls import CONTROL_PORT, Calls
 from ptc_ssh.runtime.control import CallFrame, Control, DoneFrame, LogFrame, ProtocolViolation
-from ptc_ssh.runtime.exits import Exit, exit_error, read_exit, sandbox_facts, timeout_error
+from ptc_ssh.runtime.exits import Exit, exit_error, read_exit, timeout_error
 from ptc_ssh.runtime.output import Output
 from ptc_ssh.runtime.types import Cancellation, Language, RunError, RunResult, RunSpec
+from ptc_ssh.services.sandbox import SandboxFacts, explained
 from remote_bootstrap.lossless import INT64, JS_SAFE
 
 _LINGER_S = 0.1  # an honest program exits straight after `done`, and needs no cancel
 _SLACK_S = 1.0  # beyond the grace period, for the host's answer to travel
 _STDERR_TAIL = 2000
+_EVIDENCE = 4000
 
 
 class Run:
@@ -60,7 +62,7 @@ class Run:
         self._guarded(self._output.flush)
         if self._callback_error:
             raise self._callback_error
-        return self._result()
+        return await self._result()
 
     def stop(self, error: RunError) -> None:
         """End the run from this side."""
@@ -169,7 +171,13 @@ class Run:
         await cancellation.wait()
         self.stop(RunError("abort", cancellation.reason or ""))
 
-    def _result(self) -> RunResult:
+    async def _with_denial(self, facts: SandboxFacts, message: str) -> SandboxFacts:
+        """A denial that the program caught is not seen here."""
+        from remote_bootstrap.sandbox.denials import may_be_denial
+
+        return await explained(facts, message, self._link, self._spec.sandbox) if may_be_denial(message) else facts
+
+    async def _result(self) -> RunResult:
         outcome = self._outcome or DoneFrame()
         error = outcome.error
         if not error and not self._exit:
@@ -184,7 +192,9 @@ class Run:
             fits = self._output.fits(outcome.value) if outcome.has_value else not self._output.overflowed
         if not fits:
             error = self._output.cut()
-        sandbox = sandbox_facts(self._exit, self._spec.sandbox, error)
+        sandbox = self._exit.sandbox if self._exit else SandboxFacts(self._spec.sandbox.mode)
+        if error and error.kind == "exception":
+            sandbox = await self._with_denial(sandbox, error.message[-_EVIDENCE:])
         if error:
             return RunResult(logs=self._output.logs, error=error, sandbox=sandbox)
         return RunResult(logs=self._output.logs, value=outcome.value, has_value=outcome.has_value, sandbox=sandbox)

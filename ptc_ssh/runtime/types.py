@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from ptc_ssh.config.models import SandboxMode, SandboxPolicy
+from ptc_ssh.services.sandbox import SandboxFacts
 
 Language = Literal["python", "typescript"]
 FailureKind = Literal[
@@ -123,17 +124,6 @@ class TimeoutLimits:
 class RunError:
     kind: FailureKind
     message: str
-
-
-@dataclass(frozen=True)
-class SandboxFacts:
-    """How a piece of work was confined. `backend` and `enforcement` are `None` when it was not."""
-
-    mode: SandboxMode
-    denied: bool = False
-    enforcement: Literal["full", "partial"] | None = None
-    backend: str | None = None
-    gaps: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

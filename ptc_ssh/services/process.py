@@ -17,6 +17,7 @@ from ptc_ssh.link.link import Link
 from ptc_ssh.services import process_streams as streams
 from ptc_ssh.services import process_wire as wire
 from ptc_ssh.services.process_types import CompletedProcess, Exit, SpawnSpec
+from ptc_ssh.services.sandbox import explained
 from remote_bootstrap.processes.collect import DENIAL_BYTES, Tail
 
 
@@ -115,11 +116,8 @@ class Process(_Handle):
         if self._copies:
             await asyncio.wait(self._copies)
         done = self._gathered.completed(value)
-        # The host does not look at a stream that it only relays.
-        if done.exit_code and self._errors.data:
-            params = {"text": self._errors.data.decode(errors="replace")}
-            if advice := await self._link.call("helper.host.denial", params, policy=self._policy):
-                return replace(done, sandbox=replace(done.sandbox, denied=True, advice=str(advice)))
+        if done.exit_code and (errors := self._errors.data.decode(errors="replace")):
+            return replace(done, sandbox=await explained(done.sandbox, errors, self._link, self._policy))
         return done
 
     @asynccontextmanager

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from ptc_ssh.services.sandbox import SandboxFacts
 from remote_bootstrap.processes.collect import decode
 
 Word = str | bytes | os.PathLike[str]
@@ -78,22 +79,10 @@ class Exit:
         return 128 + signals.Signals.__members__.get(self.signal or "", signals.SIGKILL)
 
 
-@dataclass(frozen=True, slots=True)
-class CommandSandbox:
-    """What confined a command. `denied` is a guess from the error output of one that failed."""
-
-    mode: str
-    denied: bool = False
-    advice: str | None = None
-    backend: str | None = None
-    enforcement: str | None = None
-    gaps: tuple[str, ...] = ()
-
-
 @dataclass(frozen=True, kw_only=True)
 class CompletedProcess(Exit):
     stdout: CollectedOutput
     stderr: CollectedOutput
-    sandbox: CommandSandbox
+    sandbox: SandboxFacts
     workspace_gone: bool = False
     """The workspace was no longer there when the command ended."""

@@ -11,13 +11,13 @@ from ptc_ssh.link.call import Call
 from ptc_ssh.services.process_types import (
     Collect,
     CollectedOutput,
-    CommandSandbox,
     CompletedProcess,
     Environment,
     Exit,
     Output,
     Word,
 )
+from ptc_ssh.services.sandbox import SandboxFacts
 from remote_bootstrap.names import escape
 
 STDIN, CONTROL = 3, 7
@@ -53,7 +53,7 @@ class _OutputFacts(Reply):
 
 class _Finished(Ended):
     outputs: tuple[_OutputFacts | None, _OutputFacts | None]
-    sandbox: CommandSandbox
+    sandbox: SandboxFacts
     workspace_gone: bool
 
 

@@ -5,7 +5,6 @@ from typing import Any, NoReturn
 
 from ptc_ssh.backend import Backend
 from ptc_ssh.config.models import SandboxPolicy
-from ptc_ssh.errors import PtcError
 from ptc_ssh.runtime.policy import narrowed
 from ptc_ssh.runtime.types import Binding, ErrorClass, Language, RunRequest, RunResult
 from ptc_ssh.session.dispatch import ToolDispatcher
@@ -15,7 +14,6 @@ from ptc_ssh.tools.host_tool import HostTool
 from ptc_ssh.tools.view import View
 
 _ERROR_CLASS = ErrorClass("ToolCallError", "toolName")
-_EVIDENCE = 4000
 _WRITING_TOOLS = ("bash", "write", "edit")
 
 
@@ -25,8 +23,6 @@ class CodeResult(RunResult):
     """The images and notes that the program's calls added for the model."""
     calls: str = ""
     """After a failure: which calls the program had made, in words."""
-    advice: str | None = None
-    """After a sandbox denial: the setting that would allow it."""
 
 
 def program_policy(tools: SandboxPolicy, configured: SandboxPolicy | None, view: View) -> SandboxPolicy:
@@ -59,17 +55,7 @@ async def run_program(backend: Backend, language: Language, ctx: ToolContext, re
         sandbox=result.sandbox,
         contexts=tuple(ctx.contexts),
         calls=dispatcher.describe_calls() if error else "",
-        advice=await _advice(backend, spec.sandbox, result) if result.sandbox.denied else None,
     )
-
-
-async def _advice(backend: Backend, policy: SandboxPolicy, result: RunResult) -> str | None:
-    evidence = "\n".join([*result.logs[-20:], result.error.message if result.error else ""])[-_EVIDENCE:]
-    try:
-        advice = await backend.link.call("helper.host.denial", {"text": evidence}, policy=policy)
-    except (PtcError, OSError):  # The run's own result matters more.
-        return None
-    return advice[:_EVIDENCE] if isinstance(advice, str) else None
 
 
 def _dispatched(_: Any) -> NoReturn:

@@ -77,7 +77,7 @@ def run_failure(result: CodeResult) -> ToolError:
 
 
 def _facts(result: CodeResult) -> dict[str, Any]:
-    facts = {**vars(result.sandbox), "gaps": list(result.sandbox.gaps), "advice": result.advice}
+    facts = {**vars(result.sandbox), "gaps": list(result.sandbox.gaps)}
     return {name: fact for name, fact in facts.items() if fact is not None}
 
 

@@ -230,6 +230,8 @@ class Session:
         cancellation: Cancellation | None = None,
     ) -> CodeResult:
         policy, stop = sandbox or self.program_policy(ctx.agent), Cancellation()
+        if isinstance(policy, str):  # A mode keeps this session's other settings for programs.
+            policy = self.program_policy(ctx.agent).model_copy(update={"mode": self.backend.policy(policy).mode})
         request = RunRequest(program=code, cwd=cwd, timeout_ms=timeout_ms, sandbox=policy, cancellation=stop)
         async with self._activity.track(stop.cancel, cancellation):
             return await run_program(self.backend, self.language, ctx, request)

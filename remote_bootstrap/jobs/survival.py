@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-import time
+
+from remote_bootstrap.processes import tree
 
 _CGROUP = "/proc/self/cgroup"
 _LINGER = "/var/lib/systemd/linger"
@@ -47,30 +48,14 @@ def _in_login_scope() -> bool:
 
 
 def _enter_user_scope() -> bool:
-    pids = [str(pid) for pid in _family(os.getpid())]
+    # A sandbox's first process takes all that is in the sandbox with it, so it has to move too.
+    pids = [str(pid) for pid in (os.getpid(), *tree.descendants([os.getpid()]))]
     name = f"ptc-ssh-{os.urandom(4).hex()}.scope"
     properties = ["2", "PIDs", "au", str(len(pids)), *pids, "CollectMode", "s", "inactive-or-failed"]
     request = ["StartTransientUnit", "ssa(sv)a(sa(sv))", name, "fail", *properties, "0"]
     if _busctl("--user", "call", *_SYSTEMD, *request) is None:
         return False
-    # The reply only says that the move is queued.
-    deadline = time.monotonic() + _BUS_TIMEOUT_S
-    while _in_login_scope() and time.monotonic() < deadline:
-        time.sleep(0.01)
-    return not _in_login_scope()
-
-
-def _family(pid: int) -> list[int]:
-    """A sandbox's first process takes all that is in the sandbox with it, so it has to move too."""
-    family = [pid]
-    for member in family:
-        try:
-            for task in os.listdir(f"/proc/{member}/task"):
-                with open(f"/proc/{member}/task/{task}/children") as file:
-                    family += map(int, file.read().split())
-        except OSError:
-            continue
-    return family
+    return tree.wait_until(lambda: not _in_login_scope(), _BUS_TIMEOUT_S)  # The reply only says that it is queued.
 
 
 def _busctl(*arguments: str) -> str | None:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from typing import Callable, Iterable
 
 _RLIMIT_LOCKS = 10
+_ZOMBIE = b"Z"
 KILL_PATIENCE_S = 5
 """A process that is stuck in the kernel is given up on after this long."""
 
@@ -37,7 +38,7 @@ def tag_of(pid: int) -> int:
         return -1
 
 
-def _all() -> list[int]:
+def everyone() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()] if sys.platform == "linux" else []
 
 
@@ -54,7 +55,7 @@ class _Census:
         with self._lock:
             if self._taken_at <= asked_at:
                 self._taken_at, self._by_tag = time.monotonic(), {}
-                for pid in _all():
+                for pid in everyone():
                     self._by_tag.setdefault(tag_of(pid), []).append(pid)
             by_tag = self._by_tag
         if len(tags) == 1:
@@ -65,14 +66,20 @@ class _Census:
 tagged = _Census()
 
 
+def state_and_parent(pid: int) -> tuple[bytes, int]:
+    """A process that has gone counts as a zombie, and as nobody's child."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            state, parent, _ = file.read(1024).rpartition(b")")[2].split(None, 2)
+    except (OSError, ValueError):
+        return _ZOMBIE, -1
+    return state, int(parent)
+
+
 def descendants(roots: Iterable[int]) -> list[int]:
     children: dict[int, list[int]] = {}
-    for pid in _all():
-        try:
-            with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-                children.setdefault(int(file.read(1024).rpartition(b")")[2].split(None, 2)[1]), []).append(pid)
-        except (OSError, IndexError):
-            continue
+    for pid in everyone():
+        children.setdefault(state_and_parent(pid)[1], []).append(pid)
     found = [pid for root in roots for pid in children.pop(root, ())]
     for pid in found:
         found += children.pop(pid, ())
@@ -137,15 +144,7 @@ def end_own_tree(grace_s: float) -> None:
     own, tag = os.getpid(), tag_of(0)
 
     def find() -> list[int]:
-        return [pid for pid in tagged(range(tag, tag + 1)) if pid != own and not _is_zombie(pid)]
+        return [pid for pid in tagged(range(tag, tag + 1)) if pid != own and state_and_parent(pid)[0] != _ZOMBIE]
 
     if tag > 0:
         end(find, grace_s)
-
-
-def _is_zombie(pid: int) -> bool:
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            return file.read().rpartition(b")")[2].startswith(b" Z")
-    except OSError:
-        return True

@@ -29,8 +29,14 @@ class Landlock(Mechanism):
     name = "landlock"
 
     def __init__(
-        self, network: bool, devices: list[str], sockets: list[str], hidden_by_user: Callable[[Layout, str], bool]
+        self,
+        network: bool,
+        devices: list[str],
+        sockets: list[str],
+        workspace: str | None,
+        hidden_by_user: Callable[[Layout, str], bool],
     ) -> None:
+        """Outside sockets can be reached in `sockets`, and in the `workspace` if one is given."""
         self._abi = rulesets.abi()
         if not self._abi:
             raise _cannot("this kernel has none; it needs Linux 5.13 or later, with Landlock switched on")
@@ -38,7 +44,8 @@ class Landlock(Mechanism):
             raise _cannot("it cannot hold `network = false` on this processor")
         self._network = network
         self._devices = [*(f"/dev/{name}" for name in defaults.DEVICES), *devices]
-        self._sockets = sockets
+        self._sockets = sockets if workspace is None else [*sockets, workspace]
+        self._workspace = workspace
         self._hidden_by_user = hidden_by_user
         self._program_fence = rulesets.fence(rulesets.SCOPE_SIGNALS, stacked=True)
         self._watch = Watch()
@@ -78,12 +85,14 @@ class Landlock(Mechanism):
 
     def gaps(self, layout: Layout) -> list[str]:
         unguarded = [*layout.inside_writable(), *layout.exposed]
+        holds_sockets = self._abi >= rulesets.SOCKET_ABI
         gaps = {
             f"commands can read and change {listing(unguarded)}, being in a writable folder": unguarded,
             "commands can change the modes and times of files that they cannot write": True,
             "the names in hidden folders can be listed": True,
             "the account's other terminals are reachable": True,
-            "Unix sockets outside the sandbox are reachable": self._abi < rulesets.SOCKET_ABI,
+            "Unix sockets outside the sandbox are reachable": not holds_sockets,
+            "Unix sockets in the workspace are reachable, whoever serves them": holds_sockets and self._workspace,
             "commands and programs can signal the account's other processes": self._abi < rulesets.SCOPE_ABI,
             "files that cannot be written can be truncated": self._abi < rulesets.TRUNCATE_ABI,
             "a rename from one folder to another fails": self._abi < rulesets.REFER_ABI,

@@ -55,9 +55,6 @@ class Layout:
     def access(self, path: str) -> int:
         return self.rules[self.rule_for(path)]
 
-    def pinned(self, path: str) -> bool:
-        return path in self.pins
-
     def refusal(self, path: str, write: bool) -> str | None:
         rule = self.rule_for(path)
         if self.rules[rule] >= (WRITE if write else READ):

@@ -9,6 +9,7 @@ import threading
 
 from remote_bootstrap.failures import Failure
 from remote_bootstrap.names import escape
+from remote_bootstrap.paths import is_within
 from remote_bootstrap.processes import messages
 from remote_bootstrap.processes.resident import Role
 from remote_bootstrap.sandbox import defaults
@@ -88,12 +89,13 @@ class Sandbox:
                 variables.update(self._helper.cache().variables(variables))
         return {**variables, **self._helper.settings["env"]}
 
-    def denial(self, text: str, failed: bool = True) -> str | None:
+    def denial(self, text: str) -> str | None:
         if not self.confined or not text:
             return None
         from remote_bootstrap.sandbox.denials import advice
 
-        found = advice(text, self.layout, self._helper.workspace, self._policy["network"], failed)
+        by_mounts = self.mechanism.name == "bubblewrap"
+        found = advice(text, self.layout, self._helper.workspace, self._policy["network"], by_mounts)
         return found and f"{found[0].upper()}{found[1:]}."
 
     def spawner(self) -> tuple[Resident, Ruleset | None]:
@@ -191,8 +193,10 @@ class Sandbox:
         if policy["backend"] != "bubblewrap":
             from remote_bootstrap.sandbox.landlock import Landlock
 
-            reachable = [*sockets, helper.workspace]
-            yield "landlock", lambda: Landlock(policy["network"], devices, reachable, planner.hidden_by_user)
+            # Programs reach what commands serve in the workspace, unless it is where agents and tmux listen.
+            is_broad = any(is_within(os.path.realpath(folder), helper.workspace) for folder in (helper.home, "/tmp"))
+            shared = None if is_broad else helper.workspace
+            yield "landlock", lambda: Landlock(policy["network"], devices, sockets, shared, planner.hidden_by_user)
 
     def _unavailable(self, problems: list[str]) -> Failure:
         why = "; ".join(problems) or "confinement needs Linux"

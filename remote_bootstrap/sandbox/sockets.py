@@ -9,7 +9,8 @@ import stat
 from remote_bootstrap.paths import is_within
 from remote_bootstrap.processes import tree
 
-_LISTENING = re.compile(rb" 00010000 000[15] 01 +(\d+) (/.*)")
+# Flags, type, state, inode and address: of a socket that listens, or one for datagrams. An abstract address has an @.
+_LISTENING = re.compile(rb" 000(?:10000 000[15] 01|00000 0002 0[13]) +(\d+) ([^@\n].*)")
 
 
 class OutsideSockets:
@@ -31,9 +32,12 @@ class OutsideSockets:
         return self._paths
 
     def _files(self, address: str) -> list[str]:
-        # ssh binds its control socket under a longer, temporary name and then links it into place.
-        path = os.path.realpath(address if os.path.lexists(address) else address.rpartition(".")[0])
-        return [path] if is_reachable(path) and not any(is_within(path, folder) for folder in self._allowed) else []
+        if not address.startswith("/"):  # The table does not say from which folder.
+            names = [f"/proc/{pid}/cwd/{address}" for pid in tree.everyone()]
+        else:  # ssh binds its control socket under a longer, temporary name and then links it into place.
+            names = [address if os.path.lexists(address) else address.rpartition(".")[0]]
+        paths = {os.path.realpath(name) for name in names if is_reachable(name)}
+        return [path for path in paths if not any(is_within(path, folder) for folder in self._allowed)]
 
 
 def is_reachable(path: str) -> bool:

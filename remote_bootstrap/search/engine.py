@@ -8,6 +8,7 @@ import time
 from remote_bootstrap import descriptors
 from remote_bootstrap.failures import Failure
 from remote_bootstrap.processes.child import spawn, spawn_function
+from remote_bootstrap.sandbox.defaults import PROVISIONED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,13 +17,12 @@ if TYPE_CHECKING:
     from remote_bootstrap.helper.call import Call
     from remote_bootstrap.processes.child import Child
 
-_PROVISIONED = ".local/share/ptc-ssh/ripgrep/bin"
 _MAX_COMPLAINT = 4096
 _NARROW = "narrow the pattern or the path"
 
 
 def find_ripgrep(call: Call, env: dict[str, str]) -> str | None:
-    for folder in (*env.get("PATH", "").split(":"), os.path.join(call.helper.home, _PROVISIONED)):
+    for folder in (*env.get("PATH", "").split(":"), os.path.join(call.helper.home, PROVISIONED, "ripgrep/bin")):
         if folder.startswith("/") and os.access(folder + "/rg", os.X_OK):
             return folder + "/rg"
     return None
@@ -80,5 +80,5 @@ def _check_ending(child: Child, complaint: str) -> None:
     if child.exit_code == 0 or (child.exit_code in (1, 2) and not complaint):
         return
     if child.exit_code == 2 and any(word in complaint for word in ("regex", "glob", "not allowed")):
-        raise Failure("SEARCH_INVALID_PATTERN", complaint)
+        raise Failure("SEARCH_INVALID_PATTERN", complaint.partition("\n\n")[0])  # The rest advises flags of its own.
     raise Failure("SEARCH_FAILED", f"the search ended with {child.signal or child.exit_code}: {complaint}")

@@ -9,6 +9,7 @@ import termios
 
 from remote_bootstrap import descriptors
 from remote_bootstrap.failures import Failure
+from remote_bootstrap.processes.tree import state_and_parent
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -81,12 +82,7 @@ def has_unread_input(slave: int) -> bool:
 
 def _members(group: int) -> Iterator[int]:
     """The group's leader and those below it, and the leader's siblings, which is what a pipeline is made of."""
-    try:
-        with open(f"/proc/{group}/stat") as file:
-            parent = int(file.read().rpartition(")")[2].split()[1])
-    except OSError:
-        return
-    queue = _children(parent)
+    queue = _children(state_and_parent(group)[1])
     for pid in queue:
         try:
             if os.getpgid(pid) == group:

@@ -28,6 +28,23 @@ async def test_each_mode_binds_commands_programs_and_files_alike(connect, combin
     assert not await succeeds(backend, f"echo >> {elsewhere}")
 
 
+async def test_a_failure_is_blamed_on_the_right_setting_or_on_none(connect, host, workspace):
+    put(host, workspace / "plain.sh", "true")
+    unreadable = host.new_workspace() / "unreadable"
+    put(host, unreadable, "dummy")
+    unreadable.chmod(0)
+    backend = await connect(sandbox={"network": False})
+    for command in ("./plain.sh", f"cat {unreadable}"):
+        done = await sh(backend, command)
+        assert "Permission denied" in done.stderr.text and not done.sandbox.denied
+    assert not (await program(backend, f"open('{unreadable}')")).sandbox.denied
+    assert "sandbox.writable" in (await program(backend, f"open('{unreadable}2', 'w')")).sandbox.advice
+    ssh = await sh(backend, "echo 'git@example: Permission denied (publickey).' >&2; false")
+    assert "forward_agent" in ssh.sandbox.advice
+    if backend.sandbox.backend == "landlock":
+        assert "sandbox.network" in (await program(backend, "import socket; socket.socket()")).sandbox.advice
+
+
 async def test_tmp_is_the_real_one_and_extra_roots_are_writable(connect, host):
     extra = host.new_workspace()
     backend = await connect(sandbox={"writable": [str(extra)]})
@@ -46,11 +63,15 @@ async def test_a_link_in_the_workspace_gives_no_way_out(backend, host, workspace
     assert target.read_text() == "kept"
 
 
-async def test_gaps_are_told_before_anything_runs(backend, combination):
+async def test_gaps_are_told_before_anything_runs(backend, combination, host, home):
     facts = backend.sandbox
     assert facts.enforcement == ("partial" if facts.gaps else "full")
     if combination.sandbox == "landlock":
         assert any("modes and times" in gap for gap in facts.gaps)
+    outside = host.new_workspace()
+    put(host, home / ".aws/config", "dummy")
+    for gap, attempt in {"modes and times": f"chmod 700 {outside}", "can be listed": "ls ~/.aws | grep config"}.items():
+        assert await succeeds(backend, attempt) == any(gap in told for told in facts.gaps)
     assert (await program(backend, "pass")).sandbox == facts
 
 

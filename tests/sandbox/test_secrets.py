@@ -1,17 +1,20 @@
 """Dummy credentials and sockets stay out of reach, also after they are created or replaced from outside."""
 
 import shutil
+import socket
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.support.confined import ALL_WAYS, dummy_socket, output, put, readers_of, sh, succeeds, writers_of
+from remote_bootstrap.sandbox import rulesets
+from tests.support.confined import ALL_WAYS, dummy_socket, output, program, put, readers_of, sh, succeeds, writers_of
 
 pytestmark = pytest.mark.both_sandboxes
 
 
-def connecting(path):
-    return f"python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect(\"{path}\")'"
+def connecting(path, kind="STREAM"):
+    return f"python3 -c 'from socket import *; socket(AF_UNIX, SOCK_{kind}).connect(\"{path}\")'"
 
 
 async def test_credentials_are_hidden_whenever_they_appear(connect, host, home):
@@ -63,6 +66,8 @@ async def test_with_home_as_the_workspace_its_secrets_and_start_up_files_are_gua
     assert await writers_of(backend, home / "new") == ALL_WAYS
     assert "files" not in await writers_of(backend, home / ".zlogin")
     assert backend.sandbox.enforcement == "partial"
+    with dummy_socket(host, home / "agent") as agent:
+        assert await succeeds(backend, connecting(agent)) == any("sockets outside" in g for g in backend.sandbox.gaps)
     if combination.sandbox == "landlock":
         assert "in a writable folder" in backend.sandbox.gaps[0]
         return
@@ -72,13 +77,28 @@ async def test_with_home_as_the_workspace_its_secrets_and_start_up_files_are_gua
     assert not await succeeds(backend, "mv .zshrc x || rm .zshrc || mv .ssh y")
 
 
-async def test_outside_sockets_are_unreachable_or_the_gap_is_told(connect, combination, host, workspace):
-    with dummy_socket(host, host.new_workspace() / "early") as early:
+async def test_outside_sockets_are_unreachable_or_the_gap_is_told(connect, combination, host, workspace, monkeypatch):
+    folder = host.new_workspace()
+    monkeypatch.chdir(folder)
+    with (
+        subprocess.Popen("cat", stdin=subprocess.PIPE, user=host.uid, group=host.gid),  # as if it served "relative"
+        dummy_socket(host, folder / "early") as early,
+        dummy_socket(host, Path("relative")),
+        dummy_socket(host, folder / "datagrams", socket.SOCK_DGRAM) as datagrams,
+        dummy_socket(host, workspace / "near") as near,
+    ):
         backend = await connect()
         with dummy_socket(host, Path(f"/tmp/{host.user}.sock")) as late:
-            reachable = [path for path in (early, late) if await succeeds(backend, connecting(path))]
-        told = any(gap.startswith("Unix sockets") for gap in backend.sandbox.gaps)
-        assert not reachable or (told and combination.sandbox == "landlock")
+            attempts = [*map(connecting, (early, late, folder / "relative")), connecting(datagrams, "DGRAM")]
+            reached = [await succeeds(backend, attempt) for attempt in attempts]
+        reached.append((await program(backend, f"import socket; socket.socket(1).connect('{early}')")).error is None)
+        gaps = "\n".join(backend.sandbox.gaps)
+        is_open = combination.sandbox == "landlock" and rulesets.abi() < rulesets.SOCKET_ABI
+        assert set(reached) == {is_open} == {"Unix sockets outside" in gaps}
+        assert await succeeds(backend, connecting(near)) == ("Unix sockets" in gaps)
+        if not is_open:
+            refused = await sh(backend, f"{connecting(early)} 2>&1 | sed -n '$s|$|: {early}|p' >&2; false")
+            assert "sandbox.unhide" in refused.sandbox.advice
         assert await succeeds(await connect(sandbox={"unhide": [str(early)]}), connecting(early))
 
     serve = "import socket, time; s = socket.socket(socket.AF_UNIX); s.bind('own'); s.listen(); time.sleep(600)"

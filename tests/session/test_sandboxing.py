@@ -1,5 +1,7 @@
 """Which sandbox a program gets, and how one call asks for a wider one."""
 
+import socket
+
 import pytest
 
 from ptc_ssh import SandboxPolicy, Session, ToolRegistry
@@ -93,6 +95,14 @@ async def test_a_program_without_network_still_reaches_a_callers_own_tools(conne
     async with Session(await connect(sandbox={"network": False})) as session:
         result = await session.run_code('return [await tools.length(), hasattr(tools, "bash")]', agent=own)
     assert (result.value, result.sandbox.mode) == ([9, False], "read-only")
+
+
+async def test_a_mode_for_one_run_keeps_the_sessions_other_restrictions(backend):
+    async with Session(backend, program_sandbox={"network": False}) as session:
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            code = f"import socket; socket.create_connection({listener.getsockname()})"
+            result = await session.run_code(code, sandbox="read-only")
+    assert (result.sandbox.mode, result.error.kind) == ("read-only", "exception")
 
 
 def test_program_sandbox_never_undoes_a_restriction_of_the_tools():

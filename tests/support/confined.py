@@ -83,10 +83,11 @@ def outside(host, folder, command):
 
 
 @contextmanager
-def dummy_socket(host, path):
-    with socket.socket(socket.AF_UNIX) as listener:
+def dummy_socket(host, path, kind=socket.SOCK_STREAM):
+    with socket.socket(socket.AF_UNIX, kind) as listener:
         listener.bind(str(path))
-        listener.listen()
+        if kind == socket.SOCK_STREAM:
+            listener.listen()
         host.chown(path)
         try:
             yield path
