@@ -46,6 +46,6 @@ async def _provision(options: BackendOptions, names: tuple[str, ...], no_via: bo
             if done.version is None:
                 click.echo(f"{name} is already on {link.name} at {done.path}; --force replaces it.")
             else:
-                click.echo(f"Installed {done.version} on {link.name} at {done.path}")
+                click.echo(f"Installed {name} on {link.name} at {done.path} ({done.version}).")
     finally:
         await link.aclose()

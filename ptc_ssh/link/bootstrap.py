@@ -15,12 +15,13 @@ from remote_bootstrap import boot
 
 _NO_PYTHON = 96
 _SHELL_REPLACED = 95
+_NO_INPUT = 94
 _HELPER_FAILED = 70
 
 # One single-quoted word with no backslash, newline or exclamation mark means the same in every login shell.
 COMMAND = (
     "exec sh -c '"
-    'while read -r l && [ -z "$l" ]; do :; done; IFS=:; set -f; '
+    f'l=; while [ -z "$l" ]; do read -r l || exit {_NO_INPUT}; done; IFS=:; set -f; '
     'for p in ${l#*#}; do case $p in "~/"*) p=$HOME${p#?};; esac; '
     'command -v "$p" >/dev/null 2>&1 || continue; '
     f'"$p" -IS -X utf8 -c "{boot.FIRST_STAGE}"; s=$?; '
@@ -78,6 +79,8 @@ def start_failure(name: str, config: BackendConfig, status: int | None, said: by
     if status == _HELPER_FAILED and lines:
         return BootstrapError(f"On {name}, {lines[-1]}")
     what = "did not answer" if status is None else f"ended with status {status}"
+    if status == _NO_INPUT:
+        what = "got no input"
     tail = f" It said: {' / '.join(lines[-4:])[-600:]}" if lines else ""
     remedy = (
         "Check that the `via` command works by hand, asks nothing and passes on standard input (as with `exec -i`). "

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import signal
+import subprocess
 
 from remote_bootstrap import descriptors
-from remote_bootstrap.processes.child import spawn
+from remote_bootstrap.processes import tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 
 def launch(call: Call, *, argv: list[str]) -> int:
+    """No spawner starts it, for a spawner would take the detached jobs behind it for strays and end them."""
     helper = call.helper
     (stdin, stdin_in), (stdout, stdout_in), (stderr, stderr_in) = os.pipe(), os.pipe(), os.pipe()
     descriptors.widen(stdin)
@@ -22,17 +24,28 @@ def launch(call: Call, *, argv: list[str]) -> int:
     call.pump_out(1, stdout)
     call.pump_out(2, stderr)
     try:
-        # It outlives this helper so that detached jobs behind it can; the working helper ends when its input does.
-        fds = {0: stdin, 1: stdout_in, 2: stderr_in}
-        child = spawn(call, argv, cwd=helper.home, env=helper.login.whole(), fds=fds, outlive=True)
+        env = helper.login.whole()
+        launcher = subprocess.Popen(
+            argv, stdin=stdin, stdout=stdout_in, stderr=stderr_in, cwd=helper.home, env=env, start_new_session=True
+        )
     finally:
         descriptors.close_all((stdin, stdout_in, stderr_in))
-    helper.running.add(child)  # The working helper holds the lease; this one must last at least as long.
+    ended, ended_in = os.pipe()
+
+    def reap() -> None:
+        launcher.wait()
+        os.close(ended_in)
+
+    helper.workers.submit(reap)
+    helper.running.add(launcher)  # The working helper holds the lease; this one must last at least as long.
     try:
-        with child:
-            call.wait_readable([child.fileno()])
-            child.wait()
+        call.wait_readable([ended])
     finally:
-        helper.running.discard(child)
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            if launcher.returncode is None:
+                tree.signal_all([-launcher.pid], number)
+                descriptors.readable([ended], helper.grace + 1)  # The working helper gives its commands the grace.
+        os.close(ended)
+        helper.running.discard(launcher)
         helper.busy_at = 0
-    return 128 + getattr(signal, child.signal or "", 0) if child.exit_code is None else child.exit_code
+    return launcher.returncode if launcher.returncode >= 0 else 128 - launcher.returncode
