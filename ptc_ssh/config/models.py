@@ -13,6 +13,21 @@ Duration = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
 MIB = 1024 * 1024
 
 
+def _check_path(path: str) -> str:
+    if not path or "\0" in path:
+        raise ValueError("a path cannot be empty or hold a NUL character")
+    return path
+
+
+def _check_literal(path: str) -> str:
+    if "*" in path or "?" in path:
+        raise ValueError(f"wildcards are not expanded, so {path!r} would hide nothing; list each path, or its folder")
+    return path
+
+
+PolicyPath = Annotated[str, AfterValidator(_check_path)]
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
@@ -23,10 +38,10 @@ class SandboxPolicy(Settings):
     mode: SandboxMode = "workspace-write"
     backend: Literal["auto", "bubblewrap", "landlock"] = "auto"
     network: bool = True
-    writable: tuple[str, ...] = ()
-    hide: tuple[str, ...] = ()
-    unhide: tuple[str, ...] = ()
-    devices: tuple[str, ...] = ()
+    writable: tuple[PolicyPath, ...] = ()
+    hide: tuple[Annotated[PolicyPath, AfterValidator(_check_literal)], ...] = ()
+    unhide: tuple[PolicyPath, ...] = ()
+    devices: tuple[PolicyPath, ...] = ()
     user_caches: bool = False
     writable_git_config: bool = False
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from remote_bootstrap.failures import Failure
 from remote_bootstrap.processes.resident import Resident
 from remote_bootstrap.sandbox import rulesets, seccomp
 from remote_bootstrap.sandbox.layout import HIDDEN, READ, WRITE
@@ -33,6 +34,8 @@ class Bubblewrap(Mechanism):
         self._planned: tuple[Layout, frozenset[str], Plan] | None = None
 
     def start(self, role: Role, layout: Layout) -> Resident:
+        if layout.access("/") == HIDDEN:
+            raise Failure("SANDBOX_UNAVAILABLE", "it cannot hide / itself; list the folders to hide")
         plan = self._plan(layout)
         fence = rulesets.fence(rulesets.SCOPE_ABSTRACT_SOCKETS, stacked=False)
         resident = Resident(role, self._command(plan), [fence], lambda _: seccomp.build(None, False))

@@ -99,7 +99,7 @@ class Survey:
             if is_within(top, self._workspace):
                 self._worktree(top)
         self.fixed += [os.path.join(top or folder, os.path.expanduser(p)) for p in _settings(config, "hooksPath")]
-        linked = self._children(folder + "/worktrees")
+        linked = [own for own in self._children(folder + "/worktrees") if not self._is_scratch(own)]
         self.fixed += [f"{own}/{name}" for own in linked for name in ("commondir", "gitdir")]
         for own in (folder, *linked):
             self.configs.append(own + "/config.worktree")
@@ -107,6 +107,11 @@ class Survey:
                 self.required.append((own + "/config.worktree", False))
             self._modules(own + "/modules", 0)
         return True
+
+    def _is_scratch(self, own: str) -> bool:
+        """Whether commands can write this other worktree's `.git`. A guard would then only stop its removal."""
+        top = os.path.dirname(self._follow(own, "gitdir"))
+        return not is_within(self._workspace, top) and (is_within(top, self._workspace) or is_within(top, "/tmp"))
 
     def _modules(self, folder: str, depth: int) -> None:
         for child in self._children(folder):

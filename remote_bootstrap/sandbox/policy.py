@@ -67,26 +67,33 @@ class Planner:
             caches = list(filter(None, [helper.cache().path]))
         return [helper.workspace, *map(os.path.realpath, ("/tmp", "/dev/shm", *caches)), *self._granted]
 
+    def _read_only(self) -> dict[str, str]:
+        """The paths to keep from being written, each with its reason."""
+        helper = self._helper
+        names = dict.fromkeys(defaults.START_UP_FILES, _START_UP)
+        names.update(dict.fromkeys((defaults.PROVISIONED, *helper.settings["own_files"]), _OURS))
+        if not is_within(helper.workspace, os.path.realpath(sys.base_prefix)):
+            names[sys.base_prefix] = _OURS
+        return {os.path.join(helper.home, name): reason for name, reason in names.items()}
+
     def _scan_host(self) -> Layout:
         helper, watch, layout = self._helper, self._watch, Layout(self._policy["mode"])
         for root in self._roots:
             layout.add(root, WRITE, watch.note(root, False))
         if not self._writes:
             layout.add(helper.workspace, READ, watch.note(helper.workspace, False))
-        for name in defaults.START_UP_FILES if self._writes else ():
-            self._protect(layout, watch, os.path.join(helper.home, name), _START_UP)
-        for name in (defaults.PROVISIONED, *helper.settings["own_files"]) if self._writes else ():
-            self._protect(layout, watch, os.path.join(helper.home, name), _OURS)
-        if self._writes and not is_within(helper.workspace, os.path.realpath(sys.base_prefix)):
-            self._protect(layout, watch, sys.base_prefix, _OURS)
+        hidden = dict(watch.resolve(helper.path(name)) for name in self._policy["hide"])
+        for path, reason in self._read_only().items() if self._writes else ():
+            # The deepest rule wins, so this one would open a part of what the user hides.
+            if not any(is_within(os.path.realpath(path), folder) for folder in hidden):
+                self._protect(layout, watch, path, reason)
 
         secrets = [name.format(uid=os.geteuid()) for name in (*defaults.CREDENTIALS, *defaults.CONTROL_SOCKETS)]
         for name in secrets:
             path, is_folder = watch.resolve(os.path.join(helper.home, name))
             if not any(is_within(path, revealed) for revealed in self.revealed):
                 layout.restrict(path, HIDDEN, is_folder, _SECRET)
-        for name in self._policy["hide"]:
-            path, is_folder = watch.resolve(helper.path(name))
+        for path, is_folder in hidden.items():
             layout.restrict(path, HIDDEN, is_folder, _HIDDEN_BY_USER)
         for path in self.revealed:
             if layout.access(path) == HIDDEN and path not in layout.rules:

@@ -2,8 +2,8 @@
 
 import pytest
 
-from ptc_ssh import SandboxUnavailableError
-from tests.support.confined import output, program, sh
+from ptc_ssh import ConfigError, SandboxUnavailableError
+from tests.support.confined import output, program, put, readers_of, sh
 
 pytestmark = pytest.mark.once
 
@@ -42,3 +42,16 @@ async def test_a_bubblewrap_that_confined_work_could_have_written_is_not_run(con
     backend = await connect(python=python, sandbox={"backend": "auto"})
     assert await output(backend, "echo ok") == "ok"
     assert not (workspace / "ran").exists()
+
+
+async def test_a_hide_that_would_not_hold_is_refused(connect):
+    with pytest.raises(ConfigError, match="wildcards"):
+        await connect(sandbox={"hide": ["*.env"]})
+    with pytest.raises(SandboxUnavailableError, match="cannot hide /"):
+        await sh(await connect(sandbox={"hide": ["/"]}), "true")
+
+
+async def test_a_read_only_default_opens_no_part_of_a_hidden_folder(connect, host, home):
+    put(host, home / ".config/fish/config.fish", "dummy")
+    backend = await connect(workspace=str(home), sandbox={"hide": [".config"]})
+    assert await readers_of(backend, home / ".config/fish/config.fish", "dummy") == set()

@@ -61,6 +61,14 @@ async def test_a_linked_worktree_can_commit(connect, host, workspace):
     await assert_guarded(backend, main / ".git/config", main / ".git/hooks/x", workspace / ".git", pointer)
 
 
+async def test_a_scratch_worktree_can_be_removed_again(connect, host, workspace):
+    outside(host, workspace, f"{INIT}; git worktree add -q {host.new_workspace()}/yours")
+    backend = await connect()
+    await output(backend, "git worktree add -q scratch")
+    await output(backend, "git worktree remove scratch")
+    await assert_guarded(backend, workspace / ".git/worktrees/yours/commondir")
+
+
 async def test_a_pointer_to_another_repository_earns_nothing(connect, host, workspace):
     other = host.new_workspace()
     outside(host, other, INIT)
