@@ -89,7 +89,7 @@ class PtcSandbox(BaseSandbox):
 
 
 async def _execute(backend: Backend, command: str, timeout: int | None) -> ExecuteResponse:
-    """As in deepagents' own tool, a timeout of 0 means none."""
+    """As the protocol allows, a timeout of 0 means none."""
     timeout_ms = backend.config.timeout_ms if timeout is None else timeout * 1000 or None
     try:
         done = await backend.subprocess.run(bash_argv(command), env=PLAIN_OUTPUT, timeout_ms=timeout_ms)

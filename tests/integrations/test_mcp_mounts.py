@@ -88,15 +88,11 @@ async def test_a_server_over_http_with_a_token(backend, monkeypatch):
         server.wait()
 
 
-def test_run_mounts_the_configured_servers(cli):
+@pytest.mark.full
+def test_the_commands_mount_the_configured_servers(cli):
     configure(cli)
     done = cli("run", "-c", SUMMARY)
     assert (done.returncode, done.stdout) == (0, '"open: [1, 3]"\n'), done.stderr
-
-
-@pytest.mark.full
-def test_sdk_and_call_mount_them_too(cli):
-    configure(cli)
     assert "mcp__tracker__ticket" in cli("sdk").stdout
     assert cli("call", "mcp__tracker__read_resource", '{"uri": "tracker://guide"}').stdout == "Be brief.\n"
 

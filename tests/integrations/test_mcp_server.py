@@ -158,7 +158,20 @@ async def hands_back_a_long_program(client, workspace):
     assert await finish(client, first) == "early\nlate"
 
 
-@both_eras
+@pytest.mark.full
+@pytest.mark.timeout(300)
+async def test_by_default_a_client_that_waits_a_minute_sees_a_longer_command_through(cli):
+    async def wait_in(era):
+        async with client_of(cli, era, read_timeout_seconds=60) as client:
+            started = await client.call_tool("bash", {"command": "echo early; sleep 75; echo late"})
+            assert "early" in text_of(started)
+            waiting = {"job_id": started.structured_content["jobId"], "wait": True, "timeout_ms": 600_000}
+            assert "late" in await say(client, "job_output", **waiting)
+
+    await asyncio.gather(*map(wait_in, VERSIONS))
+
+
+@each_era
 async def test_a_bad_host_hides_nothing_and_a_cancellation_stops_the_command(cli, host, era, local_tools):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         config = host.write_ssh_config(port=silent.getsockname()[1])

@@ -33,6 +33,10 @@ class Script(FunctionModel):
         super().__init__(self.respond)
         self.calls = [("run_code", {"code": c, "description": "Go"}) if isinstance(c, str) else c for c in calls]
 
+    @classmethod
+    def supported_native_tools(cls):
+        return frozenset()
+
     def respond(self, messages, info):
         self.offered = {tool.name: tool for tool in info.function_tools}
         self.results = [part for message in messages for part in message.parts if isinstance(part, ToolReturnPart)]
@@ -169,6 +173,14 @@ async def test_programs_get_only_the_chosen_tools_and_the_workspaces_rights(back
         await agent.run("go")
         assert (workspace / "a").exists() != read_only
     assert "true" not in model.seen[0] and set(model.offered) == {"hidden", "run_code"}
+
+
+async def test_a_tool_that_leaves_the_models_list_stays_callable(backend):
+    model = Script(("search_tools", {"queries": ["weather"]}), "return await tools.weather()")
+    agent = Agent(model, capabilities=[PtcCodeMode(backend, mode="ptc")])
+    agent.tool_plain(name="weather", defer_loading=True)(lambda: "sunny")
+    await agent.run("go")
+    assert model.seen[1] == "sunny" and set(model.offered) == {"search_tools", "run_code"}
 
 
 async def test_cancelling_a_run_ends_its_program(fields):

@@ -53,5 +53,10 @@ class PtcCodeMode(AbstractCapability[AgentDepsT]):
         """Outermost, so that a program's calls pass through every wrapper that the model's do."""
         return CapabilityOrdering(position="outermost", wraps=[ToolSearch])
 
+    @property
+    def _moves_tools_behind_its_own(self) -> bool:
+        """Otherwise pydantic-ai takes a tool that has left the model's list as withdrawn, and refuses its calls."""
+        return self._exclusive
+
     def get_wrapper_toolset(self, toolset: AbstractToolset[AgentDepsT]) -> AbstractToolset[AgentDepsT]:
         return RunCodeToolset(toolset, self._connection, self._tools, self._exclusive, self._language)

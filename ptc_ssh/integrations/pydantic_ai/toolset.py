@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Final
 
+import anyio
 from pydantic_ai import AbstractToolset, BinaryContent, RunContext, ToolDefinition, WrapperToolset
 from pydantic_ai.exceptions import ToolFailed, UserError
 from pydantic_ai.tools import AgentDepsT, ToolSelector, matches_tool_selector
@@ -51,7 +52,8 @@ class RunCodeToolset(WrapperToolset[AgentDepsT]):
             return await super().__aexit__(*args)
         finally:
             if session := self.session:
-                await self.connection.run(lambda _: session.aclose())
+                with anyio.CancelScope(shield=True):
+                    await self.connection.run(lambda _: session.aclose())
 
     async def get_tools(self, ctx: RunContext[AgentDepsT]) -> dict[str, ToolsetTool[AgentDepsT]]:
         assert self.session is not None
@@ -59,7 +61,9 @@ class RunCodeToolset(WrapperToolset[AgentDepsT]):
         if RUN_CODE in tools:
             raise UserError(f"The agent has a tool named {RUN_CODE} already; rename it, or use one code mode only.")
         bound = {name: tool for name, tool in tools.items() if await self._is_bound(ctx, tool.tool_def)}
+        direct = {name: tool for name, tool in tools.items() if not (self.exclusive and name in bound)}
         declared = _declarations([tool.tool_def for tool in bound.values()])
+        declared.mode = "both" if direct else "ptc"
         own = self.session.run_code_tool
         visibilities = {tool.tool_def.ui_visibility for tool in bound.values()}
         definition = ToolDefinition(
@@ -74,7 +78,6 @@ class RunCodeToolset(WrapperToolset[AgentDepsT]):
         run_code = _RunCode(
             toolset=self, tool_def=definition, max_retries=1, args_validator=_ANY_ARGUMENTS, bound=bound
         )
-        direct = {name: tool for name, tool in tools.items() if not (self.exclusive and name in bound)}
         return {**direct, RUN_CODE: run_code}
 
     async def call_tool(

@@ -1,6 +1,5 @@
 """A backend as a pydantic-ai workspace. Each operation is one request to the host."""
 
-import errno
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
@@ -97,13 +96,7 @@ class PtcWorkspaceBackend:
         await self._do(lambda backend: backend.fs.remove(path))
 
     async def exists(self, path: str) -> bool:
-        try:
-            await self.stat(path)  # Unlike `fs.exists`, it tells a lost workspace from a missing file.
-        except OSError as error:
-            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
-                return False
-            raise
-        return True
+        return await self._do(lambda backend: backend.fs.exists(path))
 
     async def realpath(self, path: str) -> str:
         return await self._do(lambda backend: backend.fs.resolve(path))
