@@ -5,6 +5,7 @@ import inspect
 import os
 import statistics
 import subprocess
+import sys
 import time
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ import ptc_ssh
 
 MIB = 1024 * 1024
 PYTHON = "/usr/bin/python3"
+CLI = str(Path(sys.executable).with_name("ptc-ssh"))
 CASES = []
 
 
@@ -38,6 +40,8 @@ class Row:
     measured: str = ""
     met: bool | None = None
     rtt_ms: int = 0
+    sizes: dict[str, list[float]] | None = None
+    """For a row about growth: each interface's time at the usual size, and at ten times it."""
 
     @property
     def ratio(self):
@@ -60,10 +64,10 @@ class Row:
         return self
 
     def within(self, site, trips):
-        """The slack is for the work itself, which a count of round trips leaves out."""
-        count = self.ours / site.ping_ms
-        self.target, self.met = f"{trips} RT", count <= trips * 1.1 + 0.4
-        self.measured = f"{count:.2f} RT" + (f", {self.measured}" if self.measured else "")
+        """Met if the time, less what the same work took with no delay, rounds to no more than `trips`."""
+        waited = (self.ours - site.undelayed[self.work]) / site.ping_ms
+        self.target, self.met = f"{trips} RT", round(waited) <= trips * 1.02
+        self.measured = f"{self.ours / site.ping_ms:.2f} RT" + (f", {self.measured}" if self.measured else "")
         return self
 
     def judged(self, site, times, trips=1):
@@ -79,10 +83,16 @@ class Site:
     relay: object
     workspace: Path
     local: Path
+    undelayed: dict[str, float]
+    """Our figure for each row of this case at 0 ms."""
     ping_ms: float = 0
 
     def connect(self, **fields):
         return ptc_ssh.connect(self.host.target(self.workspace), ssh_config=self.ssh_config, **fields)
+
+    def cli(self, command, *arguments):
+        target = self.host.target(self.workspace)
+        return [CLI, command, "-b", target, "-F", self.ssh_config, *arguments]
 
     @asynccontextmanager
     async def session(self, registry=None, **options):

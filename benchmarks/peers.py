@@ -1,7 +1,6 @@
 """The peers, each connected to a site for the length of a block."""
 
 import subprocess
-from contextlib import contextmanager
 
 import asyncssh
 import execnet
@@ -28,21 +27,13 @@ class Execnet:
         self._channel.send((name, arguments))
         return self._channel.receive()
 
-    @contextmanager
-    def sandboxed_python(self):
-        gateway = self._group.makegateway(f"popen//via=host//python={peer_side.BWRAP} {PYTHON}")
-        try:
-            yield gateway
-        finally:
-            gateway.exit()
-
     def program(self, source, calls=0):
-        """Run `source` in a fresh sandboxed Python, and echo its first `calls` messages."""
-        with self.sandboxed_python() as gateway:
-            channel = gateway.remote_exec(source)
-            for _ in range(calls):
-                channel.send(channel.receive())
-            return channel.receive()
+        """Run `source` in a fresh sandboxed Python, and echo its first `calls` messages. Its end is not timed."""
+        gateway = self._group.makegateway(f"popen//via=host//python={peer_side.BWRAP} {PYTHON}")
+        channel = gateway.remote_exec(source)
+        for _ in range(calls):
+            channel.send(channel.receive())
+        return channel.receive()
 
 
 class Mitogen:
@@ -79,8 +70,8 @@ class OpenSsh:
     def __exit__(self, *exc_info):
         self._ssh("-qO", "exit", self.alias)
 
-    def run(self, command):
-        return self._ssh(self.alias, command, stdout=subprocess.PIPE).stdout
+    def run(self, command, stdout=subprocess.PIPE):
+        return self._ssh(self.alias, command, stdout=stdout).stdout
 
     def scp(self, source, destination):
         subprocess.run(["scp", "-q", *self.options, source, destination], check=True)

@@ -92,9 +92,8 @@ async def built_in_calls(site):
         if site.rtt_ms:
             elapsed = await median(lambda: value_of(session, in_turn), 1, warm_up=False)
             yield Row("200 `tools.read` in turn", elapsed).within(site, 201)
-            yield Row("200 `tools.read` gathered", await median(lambda: value_of(session, gathered), 5)).within(
-                site, 10
-            )
+            elapsed = await median(lambda: value_of(session, gathered), 5)
+            yield Row("200 `tools.read` gathered", elapsed).at_most(10 * site.ping_ms)
             return
         async with bare_asyncssh(site) as bare, bare.start_sftp_client() as sftp:
 

@@ -2,21 +2,27 @@
 
 import html
 import math
-import re
 from pathlib import Path
 
 DOCS = Path(__file__).parent.parent / "docs"
 HEADER = "| Work | RTT | Ours | Fastest peer | Target | Measured | Met |\n|---|--:|--:|---|---|---|---|"
 
+INTERFACES = "library", "facade", "CLI", "MCP"
+GROWTH_HEADER = "| Usual size | Library | Facade | CLI | MCP | Worst growth | Met |\n|---|--:|--:|--:|--:|--:|---|"
 
-def _figure(value, unit):
-    return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2}f} {unit}"
+
+def _figure(value):
+    return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2}f}"
 
 
 def line(row):
-    peer = f"{row.peer}, {_figure(row.theirs, row.unit)}" if row.peer else ""
     verdict = {True: "yes", False: "**no**", None: ""}[row.met]
-    cells = row.work, row.rtt_ms, _figure(row.ours, row.unit), peer, row.target, row.measured, verdict
+    if row.sizes:
+        times = (" / ".join(map(_figure, row.sizes.get(interface, ()))) for interface in INTERFACES)
+        cells = row.work, *times, row.measured, verdict
+    else:
+        peer = f"{row.peer}, {_figure(row.theirs)} {row.unit}" if row.peer else ""
+        cells = row.work, row.rtt_ms, f"{_figure(row.ours)} {row.unit}", peer, row.target, row.measured, verdict
     return f"| {' | '.join(map(str, cells))} |"
 
 
@@ -54,5 +60,9 @@ def chart(rows):
 def write_docs(rows):
     (DOCS / "performance.svg").write_text(chart(rows))
     page = DOCS / "performance.md"
-    table = "\n".join([HEADER, *map(line, rows)])
-    page.write_text(re.sub(r"(?s)(?<=<!-- figures -->\n).*(?=<!-- end -->)", lambda _: table + "\n", page.read_text()))
+    text = page.read_text()
+    for name, header, growth in (("figures", HEADER, False), ("growth", GROWTH_HEADER, True)):
+        table = "\n".join([header, *(line(row) for row in rows if bool(row.sizes) == growth), ""])
+        before, rest = text.split(f"<!-- {name} -->\n")
+        text = f"{before}<!-- {name} -->\n{table}{rest[rest.index('<!-- end -->') :]}"
+    page.write_text(text)

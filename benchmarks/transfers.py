@@ -54,7 +54,7 @@ async def bulk(site):
                 "ours": lambda: _drain_file(backend, "big"),
                 "stdout": lambda: drain_stdout(backend, "cat", "big"),
                 "asyncssh": bare_download,
-                "scp": lambda: openssh.scp(f"{openssh.alias}:{source}", "/dev/null"),
+                "OpenSSH": lambda: openssh.run(f"cat {source}", stdout=subprocess.DEVNULL),
                 "Mitogen": lambda: pipelined(("read", str(source), offset, PIECE) for offset in offsets),
             }
             rates = _rates(await race(down, **options))
