@@ -59,8 +59,8 @@ class Connection:
 
     @property
     def in_doubt(self) -> bool:
-        """Whether this process stood still for a whole lease, so that the helper may have gone unnoticed."""
-        return time.time() - self._renewed_at > self._config.lease_s
+        """Whether this process stood still for so long that the helper may have gone, or be about to, unnoticed."""
+        return time.time() - self._renewed_at > self._config.lease_s / 2
 
     async def start(self) -> None:
         config, name, lane = self._config, self._transport.name, Lane(self.endpoint.marker)

@@ -56,10 +56,12 @@ class Link:
     def connected(self) -> bool:
         return self._connection is not None and self._connection.up
 
-    def policy(self, sandbox: SandboxPolicy | SandboxMode | None) -> SandboxPolicy:
-        """A mode keeps the backend's other sandbox settings."""
+    def policy(self, sandbox: SandboxPolicy | SandboxMode | dict[str, Any] | None) -> SandboxPolicy:
+        """A mode, or a dict of some fields, keeps the backend's other sandbox settings."""
         if sandbox is None or isinstance(sandbox, SandboxPolicy):
             return sandbox or self.config.sandbox
+        if isinstance(sandbox, dict):
+            return validate(SandboxPolicy, _plain(self.config.sandbox) | sandbox)
         return _with_mode(self.config.sandbox, sandbox)
 
     def subscribe(self, callback: Callable[[ConnectionEvent], None]) -> Callable[[], None]:
