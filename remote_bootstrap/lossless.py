@@ -18,6 +18,7 @@ _REMEDIES = {
     "bytes": "decode it, or encode it as base64",
     "coroutine": "await it first",
     "datetime": "use .isoformat()",
+    "PosixPath": "use str(...)",
     "ndarray": "use .tolist()",
 }
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ptc_ssh.cli.common import BackendOptions, backend_options, run_async
+from ptc_ssh.cli.sessions import explain_denial
 
 if TYPE_CHECKING:
     from ptc_ssh.services.process import Process
@@ -87,7 +88,6 @@ async def _wait(process: "Process") -> int:
         tasks.start_soon(pass_on_interrupts)
         done = await process.result()
         status = done.status
-        if done.sandbox.denied:
-            click.echo(f"ptc-ssh: the {done.sandbox.mode} sandbox may be the cause. {done.sandbox.advice}", err=True)
+        explain_denial(done.sandbox)
         tasks.cancel_scope.cancel()
     return status

@@ -3,6 +3,7 @@
 import click
 
 from ptc_ssh.cli.common import BackendOptions, backend_options, run_async
+from ptc_ssh.cli.sessions import printable
 
 
 @click.group("jobs")
@@ -36,11 +37,6 @@ def kill(options: BackendOptions, job_id: str) -> None:
     run_async(_kill(options, job_id))
 
 
-def _one_line(text: str) -> str:
-    """A command is a model's text, and must not draw on the user's terminal."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
-
-
 async def _list(options: BackendOptions, as_json: bool) -> int:
     import json
     import time
@@ -57,7 +53,7 @@ async def _list(options: BackendOptions, as_json: bool) -> int:
     for job in jobs:
         status = f"{job.status} ({job.detail})" if job.detail and job.status != "failed" else job.status
         started = time.strftime("%Y-%m-%d %H:%M", time.localtime(job.started_at / 1000))
-        rows.append((_one_line(job.id), _one_line(status), started, _one_line(job.cwd), _one_line(job.label)))
+        rows.append((printable(job.id), printable(status), started, printable(job.cwd), printable(job.label)))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
@@ -80,7 +76,7 @@ async def _output(options: BackendOptions, job_id: str, offset: int, follow: boo
             return 0
         job = await backend.subprocess.jobs.wait(job_id)
     if job.status == "failed":
-        click.echo(f"ptc-ssh: {job_id} failed: {_one_line(job.detail or '')}", err=True)
+        click.echo(f"ptc-ssh: {job_id} failed: {printable(job.detail or '')}", err=True)
         return 1
     return Exit(exit_code=job.exit_code, signal=job.signal).status
 
@@ -88,5 +84,5 @@ async def _output(options: BackendOptions, job_id: str, offset: int, follow: boo
 async def _kill(options: BackendOptions, job_id: str) -> int:
     async with options.connect() as backend:
         job = await backend.subprocess.jobs.kill(job_id)
-    click.echo(_one_line(f"{job.id} {job.status}" + (f" ({job.detail})" if job.detail else "")))
+    click.echo(printable(f"{job.id} {job.status}" + (f" ({job.detail})" if job.detail else "")))
     return 0 if job.finished_at else 1

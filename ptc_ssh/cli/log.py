@@ -1,5 +1,6 @@
 """`ptc-ssh log`: an event log as a tree of calls."""
 
+import re
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -78,9 +79,14 @@ def _build(events: Iterable["Event | int"]) -> tuple[dict[str, list[_Call]], lis
             call = running.pop(key)
             call.seconds = event.time - call.began
             if event.data.get("is_error"):
-                message = str(event.data.get("content")).removeprefix("Error: ").partition("\n")[0]
+                message = _gist(str(event.data.get("content")).removeprefix("Error: "))
                 call.failure = printable(f"{event.data.get('code')}: {message[:_DETAIL]}")
     return sessions, damaged
+
+
+def _gist(message: str) -> str:
+    """Its first line, with the exception in place of the heading of a traceback."""
+    return re.sub(r"Traceback \(most recent call last\):\n(?: .*\n)*", "", message, count=1).partition("\n")[0]
 
 
 def _title(event: "Event") -> str:

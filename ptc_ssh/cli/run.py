@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from ptc_ssh.cli.common import BackendOptions, backend_options, run_async
-from ptc_ssh.cli.sessions import language_option, terminal_approver, tools_option, with_mcp_servers
+from ptc_ssh.cli.sessions import explain_denial, language_option, terminal_approver, tools_option, with_mcp_servers
 
 if TYPE_CHECKING:
     from ptc_ssh.runtime.types import Language, RunResult
@@ -63,6 +63,7 @@ def command(
             _show(json.dumps(_as_json(result), ensure_ascii=False))
         elif result.error:
             click.echo(f"{result.error.kind}: {result.error.message}", err=True)
+            explain_denial(result.sandbox)
         elif result.has_value:
             _show(json.dumps(result.value, ensure_ascii=False))
         return 1 if result.error else 0

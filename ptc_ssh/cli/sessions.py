@@ -10,6 +10,7 @@ import click
 from ptc_ssh.cli.common import BackendOptions
 
 if TYPE_CHECKING:
+    from ptc_ssh.services.sandbox import SandboxFacts
     from ptc_ssh.tools.decisions import ApprovalRequest, Approver
     from ptc_ssh.tools.registry import ToolRegistry
 
@@ -75,6 +76,11 @@ def with_mcp_servers(registry: "ToolRegistry", options: BackendOptions) -> Abstr
 def printable(text: str) -> str:
     """Text from a model or the host on one line, so that it cannot draw on the user's terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def explain_denial(sandbox: "SandboxFacts") -> None:
+    if sandbox.advice:
+        click.echo(f"ptc-ssh: the {sandbox.mode} sandbox may be the cause. {printable(sandbox.advice)}", err=True)
 
 
 def terminal_approver() -> "Approver | None":

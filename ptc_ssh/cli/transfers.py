@@ -1,13 +1,11 @@
 """What `push` and `pull` share."""
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
 from ptc_ssh.cli.common import BackendOptions, backend_options, run_async
+from ptc_ssh.cli.progress import progress_bar
 from ptc_ssh.cli.sessions import printable
 
 if TYPE_CHECKING:
@@ -34,29 +32,13 @@ _RULES = (
 
 async def _transfer(options: BackendOptions, method: str, source: str, destination: str, exclude: list[str]) -> int:
     async with options.connect() as backend:
-        with _progress_bar(source) as progress:
+        with progress_bar() as show:
+
+            def progress(so_far: "Progress") -> None:
+                show(source, so_far.bytes, so_far.total_bytes)
+
             result = await getattr(backend.fs, method)(source, destination, exclude=exclude, progress=progress)
     for line in result.skipped:
         click.echo(f"skipped {printable(line)}", err=True)
     click.echo(f"{result.files:,} copied ({result.bytes:,} bytes), {result.unchanged:,} unchanged")
     return 0
-
-
-@contextmanager
-def _progress_bar(title: str) -> "Iterator[Callable[[Progress], None] | None]":
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich import progress as bars
-    from rich.console import Console
-
-    columns = (
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.DownloadColumn(binary_units=True),
-        bars.TransferSpeedColumn(),
-        bars.TimeRemainingColumn(),
-    )
-    with bars.Progress(*columns, console=Console(stderr=True), transient=True) as display:
-        task = display.add_task(title, total=None)
-        yield lambda progress: display.update(task, completed=progress.bytes, total=progress.total_bytes)

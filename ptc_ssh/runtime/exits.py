@@ -1,29 +1,18 @@
 """What the host says about a process that has ended, and how that reads to a model."""
 
-from typing import Any, Literal
-
-from pydantic import BaseModel, ConfigDict, ValidationError
+from typing import Literal
 
 from ptc_ssh.config.models import BackendConfig
-from ptc_ssh.errors import OperationError
 from ptc_ssh.runtime.types import RunError, RunSpec
+from ptc_ssh.services.replies import Reply
 from ptc_ssh.services.sandbox import SandboxFacts
 
 
-class Exit(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
+class Exit(Reply):
     exit_code: int | None
     signal: str | None
     ended_by: Literal["cancel", "timeout", "memory"] | None
     sandbox: SandboxFacts
-
-
-def read_exit(value: Any) -> Exit:
-    try:
-        return Exit.model_validate(value)
-    except ValidationError:
-        raise OperationError("BAD_REPLY", "the host's report of how the program ended is malformed") from None
 
 
 def timeout_error(spec: RunSpec, config: BackendConfig) -> RunError:

@@ -14,9 +14,10 @@ from ptc_ssh.link.call import Call
 from ptc_ssh.link.link import Link
 from ptc_ssh.runtime.calls import CONTROL_PORT, Calls
 from ptc_ssh.runtime.control import CallFrame, Control, DoneFrame, LogFrame, ProtocolViolation
-from ptc_ssh.runtime.exits import Exit, exit_error, read_exit, timeout_error
+from ptc_ssh.runtime.exits import Exit, exit_error, timeout_error
 from ptc_ssh.runtime.output import Output
 from ptc_ssh.runtime.types import Cancellation, Language, RunError, RunResult, RunSpec
+from ptc_ssh.services.replies import checked
 from ptc_ssh.services.sandbox import SandboxFacts, explained
 from remote_bootstrap.lossless import INT64, JS_SAFE
 
@@ -91,7 +92,7 @@ class Run:
                 call.on_data(1, lambda data: in_context(self._guarded, self._output.feed, 1, data))
                 call.on_data(2, lambda data: in_context(self._guarded, self._on_stderr, data))
                 call.on_data(CONTROL_PORT, lambda data: in_context(self._guarded, self._on_control, data))
-                self._exit = read_exit(await call.result())
+                self._exit = checked(Exit, await call.result())
             if not self._outcome:
                 self.stop(exit_error(self._exit, spec, self._link.config, self._stderr))
         except ProtocolViolation as violation:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import posixpath
 from typing import get_args
 
@@ -44,7 +45,7 @@ class Runtime:
         return RunSpec(
             program=request.program,
             bindings=request.bindings,
-            cwd=self._absolute(request.cwd),
+            cwd=self._absolute(request.cwd and os.fspath(request.cwd)),
             timeout_ms=timeout_ms,
             sandbox=self._policy_for(request.sandbox),
             cancellation=request.cancellation,
@@ -95,7 +96,7 @@ class Runtime:
         """A mode keeps the programs' other settings."""
         if isinstance(sandbox, str):
             return self._policy.model_copy(update={"mode": self._link.policy(sandbox).mode})
-        return sandbox or self._policy
+        return self._policy if sandbox is None else self._link.policy(sandbox)
 
     def _absolute(self, cwd: str | None) -> str:
         if cwd and posixpath.isabs(cwd):

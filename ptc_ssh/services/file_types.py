@@ -2,18 +2,16 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field
 
 from ptc_ssh.errors import OperationError
 from remote_bootstrap.names import escape
 
-T = TypeVar("T")
 Path = str | bytes | os.PathLike[str]
 
 
@@ -74,18 +72,6 @@ def host_path(path: Path) -> str:
     if isinstance(name, bytes):
         return escape(name.decode("utf-8", "surrogateescape"))
     return name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
-
-
-_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
-
-
-def checked(kind: type[T], value: Any) -> T:
-    """A value from the host, which is not trusted to be well formed."""
-    try:
-        result: T = value if type(value) is kind else _adapter(kind).validate_python(value)
-    except ValidationError as error:
-        raise OperationError("BAD_REPLY", f"the host's reply is malformed: {error.errors()[0]['msg']}") from None
-    return result
 
 
 @contextmanager

@@ -18,15 +18,15 @@ from ptc_ssh.services.file_types import (
     Path,
     Progress,
     TransferResult,
-    checked,
     host_path,
     raising_value_errors,
 )
+from ptc_ssh.services.replies import checked
+from remote_bootstrap.files.encoding import SNIFFED
 
 Sandbox = SandboxPolicy | SandboxMode | None
 
 MAX_WHOLE_BYTES = 1024 * MIB
-_SNIFFED = 8192
 
 
 class FileSystem:
@@ -50,7 +50,7 @@ class FileSystem:
         try:
             await self.stat(path, sandbox=sandbox)
         except OSError as error:
-            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP) and vars(error).get("code") != "NO_WORKSPACE":
                 return False
             raise
         return True
@@ -74,7 +74,7 @@ class FileSystem:
         data = await self.read_bytes(path, max_bytes=max_bytes, sandbox=sandbox)
         try:
             text = data.decode(encoding)
-            if "\0" not in text[:_SNIFFED]:
+            if "\0" not in text[:SNIFFED]:
                 return text
         except UnicodeError:
             pass
@@ -100,6 +100,8 @@ class FileSystem:
         sandbox: Sandbox = None,
     ) -> str:
         """Create or replace a file, atomically and durably. Gives its new version."""
+        if isinstance(data, str):
+            raise TypeError("write_bytes takes bytes; use write_text for a str")
         return await self.write_stream(path, [data], if_absent=if_absent, if_version=if_version, sandbox=sandbox)
 
     async def write_text(
@@ -125,6 +127,8 @@ class FileSystem:
         sandbox: Sandbox = None,
     ) -> str:
         """Like `write_bytes`. If `chunks` raises, or this is cancelled, the file stays as it was."""
+        if isinstance(chunks, bytes | str):
+            raise TypeError("write_stream takes an iterable of bytes; use write_bytes or write_text for one piece")
         if if_absent and if_version is not None:
             raise ValueError("if_absent and if_version contradict each other; pass one")
         params = {"path": host_path(path), "expected": "" if if_absent else if_version}
@@ -169,14 +173,16 @@ class FileSystem:
 
     async def glob(self, pattern: str, path: Path = ".", *, sandbox: Sandbox = None) -> list[str]:
         """The files below `path` that match, oldest first."""
-        value = await self._call("search.ops.glob", sandbox, pattern=pattern, path=host_path(path))
+        value = await self._call("search.ops.glob", sandbox, pattern=_pattern(pattern), path=host_path(path))
         return checked(list[str], checked(dict, value).get("paths"))
 
     async def grep(
         self, pattern: str, path: Path = ".", *, include: str | None = None, sandbox: Sandbox = None
     ) -> list[Match]:
         """The lines in or below `path` that match a regular expression."""
-        value = await self._call("search.ops.grep", sandbox, pattern=pattern, path=host_path(path), include=include)
+        value = await self._call(
+            "search.ops.grep", sandbox, pattern=_pattern(pattern), path=host_path(path), include=include
+        )
         return checked(list[Match], checked(dict, value).get("matches"))
 
     async def upload(
@@ -223,9 +229,16 @@ class FileSystem:
 
 
 def _read_params(path: Path, offset: int, length: int | None, max_bytes: int | None) -> dict[str, Any]:
-    if min(offset, length or 0, max_bytes or 0) < 0:
-        raise ValueError("an offset, a length or a limit cannot be negative")
+    for name, number in (("offset", offset), ("length", length or 0), ("max_bytes", max_bytes or 0)):
+        if not isinstance(number, int) or not 0 <= number < 2**63:
+            raise ValueError(f"{name} must be a whole number from 0 to 2**63 - 1, not {number!r}")
     return {"path": host_path(path), "offset": offset, "length": length, "max_bytes": max_bytes}
+
+
+def _pattern(pattern: str) -> str:
+    if not isinstance(pattern, str):
+        raise TypeError(f"the pattern must be a str, not {type(pattern).__name__}")
+    return pattern
 
 
 async def _chunks(call: Call) -> AsyncIterator[bytes]:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Literal, NamedTuple
 
-from pydantic import AliasGenerator, ConfigDict, RootModel
+from pydantic import AliasGenerator, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from ptc_ssh.config.models import SandboxMode, SandboxPolicy
@@ -13,9 +13,10 @@ from ptc_ssh.link.call import Call
 from ptc_ssh.link.link import Link
 from ptc_ssh.services import process_wire as wire
 from ptc_ssh.services.process_types import Environment, Word
+from ptc_ssh.services.replies import Reply, checked
 
 
-class Job(wire.Reply):
+class Job(Reply):
     """A job as it was when asked. Times are milliseconds since the epoch, on the host's clock."""
 
     model_config = ConfigDict(alias_generator=AliasGenerator(validation_alias=to_camel))
@@ -42,7 +43,7 @@ class JobOutput(NamedTuple):
     data: bytes
 
 
-class _Piece(wire.Reply):
+class _Piece(Reply):
     offset: wire.Size
     size: wire.Size
 
@@ -64,10 +65,10 @@ class DetachedJobs:
     ) -> Job:
         params = wire.start(argv, cwd, env)
         params.update(label=shlex.join(params["argv"]), timeout_ms=wire.duration("timeout_ms", timeout_ms))
-        return wire.parse(Job, await self._link.call("jobs.ops.start", params, policy=self._link.policy(sandbox)))
+        return checked(Job, await self._link.call("jobs.ops.start", params, policy=self._link.policy(sandbox)))
 
     async def list(self) -> Sequence[Job]:
-        return wire.parse(RootModel[tuple[Job, ...]], await self._link.call("jobs.ops.list_detached", {})).root
+        return checked(tuple[Job, ...], await self._link.call("jobs.ops.list_detached", {}))
 
     @asynccontextmanager
     async def output(
@@ -82,18 +83,18 @@ class DetachedJobs:
     async def wait(self, job_id: str, *, timeout_ms: float | None = None) -> Job:
         """The job once it has ended, or as it is when the time runs out."""
         params = {"job_id": job_id, "timeout_ms": wire.duration("timeout_ms", timeout_ms), "kill": False}
-        return wire.parse(Job, await self._link.call("jobs.ops.wait", params))
+        return checked(Job, await self._link.call("jobs.ops.wait", params))
 
     async def kill(self, job_id: str) -> Job:
         """End the job's whole tree, and wait for that."""
         params = {"job_id": job_id, "timeout_ms": 2 * self._link.config.grace_ms + 10_000, "kill": True}
-        return wire.parse(Job, await self._link.call("jobs.ops.wait", params))
+        return checked(Job, await self._link.call("jobs.ops.wait", params))
 
 
 async def _pieces(call: Call) -> AsyncIterator[JobOutput]:
     data = b""
     async for event in call.events():
-        piece = wire.parse(_Piece, event)
+        piece = checked(_Piece, event)
         offset, end = piece.offset, piece.offset + piece.size
         while offset < end and (data := data or await call.read(1)):
             part, data = data[: end - offset], data[end - offset :]

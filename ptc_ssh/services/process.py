@@ -17,6 +17,7 @@ from ptc_ssh.link.link import Link
 from ptc_ssh.services import process_streams as streams
 from ptc_ssh.services import process_wire as wire
 from ptc_ssh.services.process_types import CompletedProcess, Exit, SpawnSpec
+from ptc_ssh.services.replies import checked
 from ptc_ssh.services.sandbox import explained
 from remote_bootstrap.processes.collect import DENIAL_BYTES, Tail
 
@@ -39,7 +40,7 @@ class _Handle:
         async with self._waiting:
             if self._exit is None:
                 self._require_open()
-                self._exit = wire.parse(wire.Ended, await self._next_event()).as_exit()
+                self._exit = checked(wire.Ended, await self._next_event()).as_exit()
             return self._exit
 
     async def wait_for_tree(self, timeout_ms: float | None = None) -> bool:
@@ -57,7 +58,7 @@ class _Handle:
 
     @asynccontextmanager
     async def _held(self) -> AsyncIterator[Self]:
-        self.pid = wire.parse(wire.Started, await self._next_event()).pid
+        self.pid = checked(wire.Started, await self._next_event()).pid
         try:
             yield self
         finally:
@@ -70,7 +71,7 @@ class _Handle:
         await asyncio.gather(*self._tasks, return_exceptions=True)
         # Without a link, the call's cancellation and the backend's close end the tree instead.
         with suppress(PtcError):
-            gone = self._call.done and not wire.parse(wire.Ended, await self._call.result()).survivors
+            gone = self._call.done and not checked(wire.Ended, await self._call.result()).survivors
             if not gone and self._link.connected:
                 await self._ask("processes.ops.release", {"end": not self._outlive})
         self._closed = True

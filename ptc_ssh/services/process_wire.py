@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field
 
 from ptc_ssh.errors import OperationError
 from ptc_ssh.link.call import Call
@@ -17,17 +17,13 @@ from ptc_ssh.services.process_types import (
     Output,
     Word,
 )
+from ptc_ssh.services.replies import Reply, checked
 from ptc_ssh.services.sandbox import SandboxFacts
 from remote_bootstrap.names import escape
 
 STDIN, CONTROL = 3, 7
 
-M = TypeVar("M", bound=BaseModel)
 Size = Annotated[int, Field(ge=0)]
-
-
-class Reply(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Started(Reply):
@@ -55,13 +51,6 @@ class _Finished(Ended):
     outputs: tuple[_OutputFacts | None, _OutputFacts | None]
     sandbox: SandboxFacts
     workspace_gone: bool
-
-
-def parse(model: type[M], value: Any) -> M:
-    try:
-        return model.model_validate(value)
-    except ValidationError as error:
-        raise OperationError("BAD_REPLY", f"the host's reply is malformed: {error.errors()[0]['msg']}") from None
 
 
 def word(value: Word) -> str:
@@ -118,7 +107,7 @@ class Gathered:
     def completed(self, value: Any) -> CompletedProcess:
         if min(self._room) < 0:
             raise OperationError("BAD_REPLY", "the host sent more output than was asked for")
-        reply = parse(_Finished, value)
+        reply = checked(_Finished, value)
         stdout, stderr = (
             CollectedOutput(b"".join(chunks), facts.truncated, facts.totalBytes, facts.spillPath, facts.spillBytes)
             if facts

@@ -11,7 +11,15 @@ from dataclasses import replace
 from ptc_ssh.config.models import SandboxPolicy
 from ptc_ssh.link.link import Link
 from ptc_ssh.services.blocking_port import run_on_port
-from ptc_ssh.services.file_types import Path, Progress, TransferResult, checked, host_path, raising_value_errors
+from ptc_ssh.services.file_types import (
+    InvalidArgumentError,
+    Path,
+    Progress,
+    TransferResult,
+    host_path,
+    raising_value_errors,
+)
+from ptc_ssh.services.replies import checked
 from remote_bootstrap.files.nofollow import Tree, name_culprit, open_folder
 from remote_bootstrap.files.parcels import MAX_SKIPPED, Channel, Tally
 from remote_bootstrap.files.receiver import Receiver
@@ -84,7 +92,7 @@ class _LocalReceiver(Receiver):
 
 def _local(path: Path) -> str:
     if not os.fspath(path):
-        raise ValueError("the local path is empty")
+        raise InvalidArgumentError("FS_INVALID_ARGUMENT", "the local path is empty; write . for the current folder")
     return os.path.expanduser(os.fsdecode(path))
 
 

@@ -186,16 +186,19 @@ class Session:
     async def _schedule(
         self, caller: Caller, calls: Iterable[ToolCall], cancellation: Cancellation | None
     ) -> list[ToolResult]:
-        batch = [
-            Execution.of_raw(caller, (rest[0] if rest else None) or self._new_id(), name, arguments)
-            for name, arguments, *rest in calls
-        ]
+        batch = [self._execution(caller, call) for call in calls]
         scheduler = Scheduler(self.backend.config.max_parallel_sub_calls)
         async with self._activity.track(scheduler.stop, cancellation):
             for call in batch:
                 scheduler.submit(call)
             await scheduler.drain()
         return [call.outcome.result() for call in batch]
+
+    def _execution(self, caller: Caller, call: ToolCall) -> Execution:
+        match call:
+            case (name, arguments, *rest) if len(rest) < 2:
+                return Execution.of_raw(caller, (rest[0] if rest else None) or self._new_id(), name, arguments)
+        raise TypeError(f"a call is (name, arguments) or (name, arguments, id), not {call!r:.80}")
 
     async def _run_logged(self, caller: Caller, call_id: str, code: str, options: dict[str, Any]) -> CodeResult:
         """A run that is no tool call gets the same two events, so that its calls have a parent in the log."""

@@ -1,11 +1,13 @@
 """Asking for a wider sandbox for one call, and what a model is told about the sandbox."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
+from ptc_ssh.config.models import SandboxMode
 from ptc_ssh.tools.schema import Schema, array, boolean, choice, nonblank, record, string
 
-MODES = ("read-only", "workspace-write", "danger-full-access")
+MODES: tuple[SandboxMode, ...] = get_args(SandboxMode)
+"""From the narrowest to the widest."""
 
 ESCALATION_FIELDS: dict[str, Schema] = {
     "sandbox_permissions": choice(

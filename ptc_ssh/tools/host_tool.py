@@ -52,9 +52,9 @@ class HostTool(BaseTool):
         return Output(value, (*blocks(rendering), self.attach(value, bytes(data))))
 
     def prepare(self, args: dict[str, Any], ctx: ToolContext) -> dict[str, Any]:
-        # JSON Schema counts 2.0 as an integer, and Python does not.
+        # JSON Schema counts 2.0 and 1e30 as integers. Python does not, and the link carries 64 bits.
         params = {
-            name: int(value) if name in self._integers else value
+            name: min(int(value), 2**53) if name in self._integers else value
             for name, value in args.items()
             if name not in ESCALATION_FIELDS
         }

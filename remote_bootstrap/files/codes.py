@@ -14,7 +14,7 @@ _BY_ERRNO = {
     errno.ENOTDIR: ("FS_NOT_DIRECTORY", ""),
     errno.EISDIR: ("FS_NOT_REGULAR_FILE", "name a file; glob lists those in a folder"),
     errno.EINVAL: ("FS_NOT_REGULAR_FILE", ""),
-    errno.EEXIST: ("FS_NOT_OBSERVED", "read it first, then retry"),
+    errno.EEXIST: ("FS_NOT_OBSERVED", "this session has not read it, so read it first, then retry"),
     errno.EACCES: ("FS_PERMISSION_DENIED", ""),
     errno.EPERM: ("FS_PERMISSION_DENIED", ""),
     errno.ENOSPC: ("FS_IO_ERROR", _FULL),

@@ -13,7 +13,8 @@ _MARKED = ("utf-8-sig", "utf-16", "utf-32")
 
 def _canonical(encoding: str | None) -> str:
     try:
-        "a".encode(encoding or "utf-8")
+        # Codecs such as idna are not for files, and take no error handler.
+        "a".encode(encoding or "utf-8").decode(encoding or "utf-8", "surrogateescape")
     except (LookupError, ValueError):
         message = f"{encoding!r} is not a text encoding; use a name such as utf-8, latin-1, cp1252 or utf-16"
         raise Failure("FS_INVALID_ARGUMENT", message) from None

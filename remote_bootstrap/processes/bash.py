@@ -40,7 +40,7 @@ def bash(
         from remote_bootstrap.jobs import session
 
         return {"kind": "background", "jobId": session.start(call, command, *start, timeoutMs)}
-    return _in_foreground(call, command, start, timeoutMs, None if one_shot else patience_ms)
+    return _in_foreground(call, command, start, timeoutMs, None if one_shot else patience_ms, spill=not one_shot)
 
 
 def _in_foreground(
@@ -49,11 +49,12 @@ def _in_foreground(
     start: tuple[list[str], str, dict[str, str]],
     asked_ms: float | None,
     patience_ms: float | None,
+    spill: bool,
 ) -> dict[str, Any]:
     settings = call.helper.settings
     timeout_ms = min(asked_ms or settings["timeout_ms"], settings["max_timeout_ms"])
     impatient = patience_ms is not None and patience_ms < timeout_ms
-    stdout, stderr = (Collector(call, settings["max_collected_bytes"]) for _ in range(2))
+    stdout, stderr = (Collector(call, settings["max_collected_bytes"], spill) for _ in range(2))
     command, job = Command(call), None
     try:
         command.collect(stdout.write, 1)

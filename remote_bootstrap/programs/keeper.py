@@ -96,7 +96,7 @@ class _Keeper:
                 signal.signal(signal.SIGINT, signal.default_int_handler)
                 self._run()
             except BaseException as error:
-                os.write(2, f"the program's process did not start: {error}\n".encode(errors="replace"))
+                os.write(2, f"the program's process failed: {error}\n".encode(errors="replace"))
             finally:
                 os._exit(1)
         descriptors.close_all(fds)

@@ -63,6 +63,7 @@ class _Caller:
 
     def _error(self, member: str, message: str) -> Exception:
         error = self._error_type(message)
+        error.message = message  # type: ignore[attr-defined]
         if self._member_property:
             setattr(error, self._member_property, member)
         return error

@@ -31,6 +31,8 @@ def describe(error: BaseException, global_names: Collection[str]) -> str:
     except Exception:  # a chain of causes too long to walk, or an exception whose attributes raise
         return f"{type(error).__name__} (its traceback could not be rendered)"
     last_line = text[text.rfind("\n") + 1 :]
+    if isinstance(error, SyntaxError) and (error.text or "").lstrip().startswith("```"):
+        return f"{text}\nSend the program alone, without a Markdown fence."
     if isinstance(error, ModuleNotFoundError) and error.name in global_names:
         return f"{text}\n`{error.name}` is already a global of the program: use it without an import."
     return next((f"{text}\n{advice}" for sign, advice in _CORRECTIONS.items() if sign in last_line), text)

@@ -33,6 +33,18 @@ async def test_bytes_round_trip_whole_in_ranges_and_as_streams(fs, workspace):
         await fs.read_bytes("/proc/meminfo", max_bytes=10)
 
 
+async def test_misuse_is_refused_with_its_remedy(fs):
+    for attempt, words in [
+        (fs.write_bytes("a", "text"), "write_text"),
+        (fs.write_stream("a", b"bytes"), "write_bytes"),
+        (fs.read_range("a", 1.5, 2), "offset must be a whole number"),
+        (fs.glob(None), "must be a str"),
+        (fs.upload("", "."), "current folder"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=words):
+            await attempt
+
+
 async def test_failures_are_builtin_errors_that_name_the_path(fs, put, workspace):
     put({"file": "x", "dir": None, "nul": b"a\0b", "latin": b"caf\xe9", "secret": "x", "loop": Link("loop")})
     (workspace / "secret").chmod(0)

@@ -56,6 +56,9 @@ async def test_each_failure_has_its_code(call, put, workspace, outside):
     for name, path, arguments, expected, words in [
         ("read", "missing", {}, "FS_NOT_FOUND", "missing"),
         ("read", "file", {"offset": 2}, "FS_NOT_FOUND", "at line 1"),
+        ("read", "file", {"offset": 1e30}, "FS_NOT_FOUND", "at line 1"),
+        ("read", "file", {"encoding": "idna"}, "FS_INVALID_ARGUMENT", "not a text encoding"),
+        ("read", "file", {"encoding": "punycode"}, "FS_INVALID_ARGUMENT", "not a text encoding"),
         ("read", "file/x", {}, "FS_NOT_DIRECTORY", "file/x"),
         ("read", "dir", {}, "FS_NOT_REGULAR_FILE", "glob"),
         ("read", "fifo", {}, "FS_NOT_REGULAR_FILE", "fifo"),

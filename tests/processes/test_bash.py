@@ -130,5 +130,6 @@ async def test_a_one_shot_session_refuses_what_would_end_with_it(backend):
     async with ptc_ssh.Session(backend, one_shot=True) as session:
         assert "detach" in (await error_of(session, "bash", command="true", run_in_background=True)).message
         assert (await error_of(session, "terminal_open")).code == "ONE_SHOT"
+        assert "the rest was not kept" in (await session.call("bash", {"command": "seq 100000"})).text
         started = await value_of(session, "bash", command="echo hi", run_in_background=True, detach=True)
         assert (await value_of(session, "job_output", job_id=started["jobId"], wait=True))["text"] == "hi\n"

@@ -60,7 +60,9 @@ async def test_the_directory_is_the_hosts(backend, host, workspace):
 
 async def test_a_workspace_that_vanishes_is_reported_and_not_made_again(backend, workspace):
     assert not (await backend.subprocess.run(["true"])).workspace_gone
-    task = asyncio.create_task(backend.subprocess.run(sh("touch began; while [ -e began ]; do sleep 0.02; done; sleep 0.1")))
+    task = asyncio.create_task(
+        backend.subprocess.run(sh("touch began; while [ -e began ]; do sleep 0.02; done; sleep 0.1"))
+    )
     await eventually((workspace / "began").exists)
     shutil.rmtree(workspace)
     assert (await task).workspace_gone

@@ -29,6 +29,10 @@ def test_json_reports_a_failure_with_its_logs(cli):
     assert report["sandbox"]["mode"] == "workspace-write"
 
 
+def test_a_denial_names_the_setting(cli):
+    assert "sandbox.mode" in cli("run", "-c", "open('made', 'w')", "--sandbox", "read-only").stderr
+
+
 def test_the_suffix_picks_the_language(cli, tmp_path):
     (tmp_path / "program.js").write_text("throw new Error(`on ${process.release.name}`)")
     done = cli("run", str(tmp_path / "program.js"))

@@ -64,6 +64,7 @@ WORKING = [
 ]
 
 CORRECTED = {
+    "```python\nreturn 1\n```": "without a Markdown fence",
     "lab.echo(1)\nreturn 'saved'": "lab.echo(...) was never awaited",
     "calls = [lab.echo(n) for n in range(3)]\nprint(calls)": "lab.echo(...) was never awaited",
     "asyncio.gather(lab.echo(1))\nprint('done')": "lab.echo(...) was never awaited",

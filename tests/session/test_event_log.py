@@ -47,7 +47,7 @@ async def test_a_run_is_logged_privately_and_shown_as_a_tree(connect, registry, 
     assert path.stat().st_mode & 0o777 == 0o600
     assert list(map(json.loads, path.read_text().splitlines())) == [{"v": 1, **dataclasses.asdict(e)} for e in events]
     lines = [re.sub(r"[\d.]+ m?s ", "T ", line[11:]) for line in show(path).stdout.splitlines()[1:]]
-    assert lines[0].startswith("└─ run_code Try three  T  CODE_RUN_FAILED: The program failed (exception)")
+    assert lines[0].startswith("└─ run_code Try three  T  CODE_RUN_FAILED: The program failed (exception): ToolCall")
     assert lines[1:3] == ["   ├─ bash echo hi  T  ok", "   ├─ echo \\x1b[2J  T  ok  [approval: allowed]"]
     assert lines[3].startswith("   └─ read absent  T  FS_NOT_FOUND: ")
 

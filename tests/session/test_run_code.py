@@ -103,7 +103,7 @@ assert await tools.echo(deep=deep) == {"deep": deep}
 assert not hasattr(tools, "run_code")
 for name, args in [("my-tool", {}), ("binary", {}), ("bash", {"command": "true"}), ("read", {}), ("echo", {"a": {1}})]:
     try: await tools[name](args)
-    except ToolCallError as error: print(error.toolName, "|", error)
+    except ToolCallError as error: print(error.toolName, "|", error.message)
 """
     async with Session(backend, registry, on_event=events.append) as session:
         result = await session.run_code(code)

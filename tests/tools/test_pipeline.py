@@ -177,6 +177,9 @@ async def test_arguments_may_be_json_text_but_must_be_an_object(registry, trace)
     assert (await session.call("echo", '{"n": 3}')).value == 3
     assert "must be an object" in (await session.call("echo", "[3]")).text
     assert trace == [3, "body"]
+    for malformed in ("echo", {"name": "echo", "arguments": {}}):
+        with pytest.raises(TypeError, match=r"\(name, arguments\)"):
+            await session.call_many([malformed])
 
 
 @pytest.mark.parametrize("how", ["handle", "task", "anyio", "close"])

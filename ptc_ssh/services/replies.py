@@ -1,0 +1,25 @@
+"""Checking what the host sends, which is not trusted to be well formed."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from ptc_ssh.errors import OperationError
+
+T = TypeVar("T")
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+def checked(kind: type[T], value: Any) -> T:
+    try:
+        result: T = value if type(value) is kind else _adapter(kind).validate_python(value)
+    except ValidationError as error:
+        raise OperationError("BAD_REPLY", f"the host's reply is malformed: {error.errors()[0]['msg']}") from None
+    return result
