@@ -1,7 +1,9 @@
 """The programs that a login runs on this machine: `ssh` and proxy commands."""
 
 import asyncio
+import os
 import re
+import signal
 from asyncio.subprocess import DEVNULL, PIPE
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -67,8 +69,10 @@ class Program(asyncio.SubprocessProtocol):
         self._stdin.close()
 
     def terminate(self) -> None:
-        with suppress(ProcessLookupError):
-            self._process.terminate()
+        # The transport's own method would reap a child that has just exited, and asyncio's watcher then warns.
+        if self._process.get_returncode() is None:
+            with suppress(ProcessLookupError):
+                os.kill(self._process.get_pid(), signal.SIGTERM)
 
     async def stop(self, patience_s: float = 0) -> None:
         """Wait `patience_s` for it to exit, then make it."""
