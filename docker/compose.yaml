@@ -2,7 +2,6 @@
 name: ptc-ssh
 
 x-sshd: &sshd
-  init: true
   environment:
     AUTHORIZED_KEYS: ${AUTHORIZED_KEYS:?set it to the text of your public key}
 

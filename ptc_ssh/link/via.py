@@ -47,7 +47,7 @@ class ViaTransport:
         self._watchers: set[asyncio.Task[None]] = set()
 
     async def open(self, command: str, stdin: bytes, receiver: Receiver) -> Channel:
-        params = {"argv": [*self._launcher, "sh", "-c", command]}
+        params = {"words": list(self._launcher), "command": command}
         try:
             call = await self._outer.open("helper.via.launch", params, policy=_UNCONFINED).__aenter__()
         except PythonNotFoundError as error:

@@ -13,8 +13,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from remote_bootstrap.helper.call import Call
 
+# srun holds output back until a line ends, and copies its input to every task, each of which would do the work.
+_FOR_SRUN = {"SLURM_UNBUFFEREDIO": "1", "SLURM_STDINMODE": "0"}
+_ONE_TASK = 'unset SLURM_UNBUFFEREDIO SLURM_STDINMODE; [ "${SLURM_PROCID:-0}" = 0 ] || exit 0; '
 
-def launch(call: Call, *, argv: list[str]) -> int:
+
+def launch(call: Call, *, words: list[str], command: str) -> int:
     """No spawner starts it, for a spawner would take the detached jobs behind it for strays and end them."""
     helper = call.helper
     (stdin, stdin_in), (stdout, stdout_in), (stderr, stderr_in) = os.pipe(), os.pipe(), os.pipe()
@@ -24,7 +28,8 @@ def launch(call: Call, *, argv: list[str]) -> int:
     call.pump_out(1, stdout)
     call.pump_out(2, stderr)
     try:
-        env = helper.login.whole()
+        argv = [*words, "sh", "-c", _ONE_TASK + command if words else command]
+        env = {**helper.login.whole(), **_FOR_SRUN}
         launcher = subprocess.Popen(
             argv, stdin=stdin, stdout=stdout_in, stderr=stderr_in, cwd=helper.home, env=env, start_new_session=True
         )
