@@ -61,9 +61,13 @@ def half_close(fd: int) -> None:
 
 
 def write_all(fd: int, data: bytes) -> None:
+    """It waits for room, even if `fd` does not block."""
     view = memoryview(data)
     while view:
-        view = view[os.write(fd, view) :]
+        try:
+            view = view[os.write(fd, view) :]
+        except BlockingIOError:
+            select.select([], [fd], [])
 
 
 def readable(fds: Iterable[int], timeout: float | None) -> list[int]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import select
 
 import anyio
 import anyio.to_thread
@@ -109,17 +108,7 @@ async def copy_to_own(call: Call, port: int, tail: Tail | None) -> bool:
 async def write_own(fd: int, data: bytes) -> bool:
     """In a thread, since a pager that has stopped reading must not stop the link."""
     try:
-        await anyio.to_thread.run_sync(_write_all, fd, data, abandon_on_cancel=True)
+        await anyio.to_thread.run_sync(descriptors.write_all, fd, data, abandon_on_cancel=True)
     except OSError:
         return False
     return True
-
-
-def _write_all(fd: int, data: bytes) -> None:
-    """Another process that shares the descriptor may have made it non-blocking."""
-    view = memoryview(data)
-    while view:
-        try:
-            view = view[os.write(fd, view) :]
-        except BlockingIOError:
-            select.select([], [fd], [])

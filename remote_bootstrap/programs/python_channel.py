@@ -10,11 +10,10 @@ import asyncio
 import collections
 import json
 import os
-import select
 import threading
 import weakref
 
-from remote_bootstrap.descriptors import read_ready, readable
+from remote_bootstrap.descriptors import read_ready, readable, write_all
 from remote_bootstrap.wire.records import RecordReader, record
 
 TYPE_CHECKING = False
@@ -58,7 +57,7 @@ class Channel:
             os.set_blocking(fd, False)
             os.set_inheritable(fd, False)
         os.register_at_fork(after_in_child=self._leave)
-        _write(record(b'{"type":"ready"}'))
+        write_all(CONTROL, record(b'{"type":"ready"}'))
 
     def wait_for(self, fd: int) -> Any:
         """Block until the next record on `fd`. For the start of a run, when no loop reads yet."""
@@ -93,7 +92,7 @@ class Channel:
 
     def finish(self, done: bytes) -> NoReturn:
         self._lock.acquire()  # for good: no thread may send anything after this frame
-        _write(record(done))
+        write_all(CONTROL, record(done))
         os._exit(0)
 
     def _flush(self) -> None:
@@ -116,7 +115,7 @@ class Channel:
                 pending[self._last_id] = future, size
                 frames.append(record(_CALL % (self._last_id, fields)))
         if frames:
-            _write(b"".join(frames))
+            write_all(CONTROL, b"".join(frames))
 
     def _receive(self, fd: int, here: asyncio.AbstractEventLoop) -> None:
         with self._lock:
@@ -154,12 +153,3 @@ class Channel:
 def _settle(future: asyncio.Future[Any], reply: Any) -> None:
     if not future.done():
         future.set_result(reply)
-
-
-def _write(data: bytes) -> None:
-    view = memoryview(data)
-    while view:
-        try:
-            view = view[os.write(CONTROL, view) :]
-        except BlockingIOError:
-            select.select([], [CONTROL], [])

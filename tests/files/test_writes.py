@@ -144,6 +144,16 @@ async def test_a_write_carries_on_after_the_link_is_cut(connect, host, put, work
     assert snapshot(workspace) == {"file": bytes(48 * MIB) + b"the rest"}
 
 
+@pytest.mark.once
+async def test_a_write_past_the_limit_on_file_size_leaves_the_old_content(backend, put, workspace, host):
+    put({"file": "old"})
+    limit = ["prlimit", f"--pid={backend.link.host.pid}", f"--fsize={MIB}"]
+    subprocess.run(limit, user=host.uid, group=host.gid, check=True)
+    with pytest.raises(OSError, match="File too large"):
+        await backend.fs.write_bytes("file", bytes(2 * MIB))
+    assert snapshot(workspace) == {"file": b"old"}
+
+
 @pytest.mark.root
 async def test_a_full_disk_and_a_move_between_disks(connect, put, workspace, tmp_path):
     small = put({"small": None, "tree/a": "a", "tree/link": Link("a"), "big": bytes(2 * MIB)}) / "small"

@@ -72,3 +72,16 @@ async def test_a_lost_helper_is_a_worker_exit(connect):
     os.kill(programs.backend.link.host.pid, signal.SIGKILL)
     assert "unknown" in (await running).error.message
     await programs.still_work()
+
+
+async def test_a_success_whose_end_is_not_confirmed_is_a_worker_exit(connect):
+    programs = await open_programs(connect, "python")
+    helper = programs.backend.link.host.pid
+    done_but_staying = """
+        import os, time
+        frames = [b'{"type":"log","text":"now"}', b'{"type":"done","value":1}']
+        os.write(7, b"".join(len(frame).to_bytes(4, "big") + frame for frame in frames))
+        time.sleep(60)
+    """
+    result = await programs.failure("worker-exit", done_but_staying, on_log=lambda _: os.kill(helper, signal.SIGKILL))
+    assert "did not confirm" in result.error.message
