@@ -4,6 +4,7 @@ import asyncio
 import functools
 import itertools
 import logging
+import math
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -118,12 +119,15 @@ class Link:
         return next(self._owners)
 
     async def close_owner(self, owner: int) -> None:
-        """End all that the owner has on the host. With the link down, that happens when it is back."""
-        connection = self._connection
-        if owner in self._used_owners and connection is not None and not connection.ended:
+        """End all that the owner has on the host."""
+        if owner in self._used_owners:
             self._used_owners.discard(owner)
-            call = Call(connection, encode({"op": "helper.host.close_owner", "params": {"key": owner}}))
-            await call.wait(self.patience)
+            await self.clean_up("helper.host.close_owner", {"key": owner}, self.patience)
+
+    async def clean_up(self, op: str, params: dict[str, Any], patience: float = math.inf) -> None:
+        """An operation that no cancel takes back, and that starts no helper. With the link down, it runs later."""
+        if self._connection is not None and not self._connection.ended:
+            await Call(self._connection, encode({"op": op, "params": params})).wait(patience)
 
     async def aclose(self) -> None:
         if self._closed:

@@ -44,8 +44,9 @@ async def forward_port(
         task.add_done_callback(lambda _: writer.transport.abort())
 
     await link.start()
-    server = await asyncio.start_server(accept, _LOOPBACK, local_port, limit=CHUNK)
+    server = await asyncio.start_server(accept, _LOOPBACK, local_port, limit=CHUNK, start_serving=False)
     try:
+        await server.start_serving()  # Inside the block: it waits, and a cancel there would leave the port open.
         yield ForwardedPort(_LOOPBACK, server.sockets[0].getsockname()[1])
     finally:
         server.close()

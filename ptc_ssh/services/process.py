@@ -58,23 +58,25 @@ class _Handle:
 
     @asynccontextmanager
     async def _held(self) -> AsyncIterator[Self]:
-        self.pid = checked(wire.Started, await self._next_event()).pid
         try:
+            try:
+                self.pid = checked(wire.Started, await self._next_event()).pid
+            except BaseException:
+                self._call.cancel()  # Ahead of the release, which finds nothing if the process has yet to start.
+                raise
             yield self
         finally:
             with anyio.CancelScope(shield=True):
                 await self._release()
 
     async def _release(self) -> None:
+        self._closed = True
         for task in self._tasks:
             task.cancel()
+        with suppress(PtcError, OSError):  # A call that failed has left nothing.
+            if not self._call.done or checked(wire.Ended, await self._call.result()).survivors:
+                await self._link.clean_up("processes.ops.release", {"process": self._call.id, "end": not self._outlive})
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        # Without a link, the call's cancellation and the backend's close end the tree instead.
-        with suppress(PtcError):
-            gone = self._call.done and not checked(wire.Ended, await self._call.result()).survivors
-            if not gone and self._link.connected:
-                await self._ask("processes.ops.release", {"end": not self._outlive})
-        self._closed = True
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._tasks.append(asyncio.create_task(work))

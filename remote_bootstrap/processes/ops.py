@@ -126,7 +126,7 @@ def finish(call: Call, command: Command) -> bool:
         return False
     with handle.lock:
         handle.finished, handle.terminal = True, None
-        keep = call.id in handles(call) and not call.cancelled and command.child.tree_alive()
+        keep = call.id in handles(call) and command.child.tree_alive()
         if not keep:
             handles(call).pop(call.id, None)
         command.close(keep_child=keep)
