@@ -15,7 +15,8 @@ from remote_bootstrap.wire.streams import MAX_CREDIT, PORTS
 from tests.link.simulation import MARKER, SECRET, Simulation
 
 CONFIG = BackendConfig(kind="local", max_message_bytes=600, max_pending_calls=3)
-WORDS = "type ready call log done id global name args lab echo text value error event kind message exception".split()
+WORDS = ["type", "ready", "call", "log", "done", "id", "global", "name", "args", "lab", "echo", "text"]
+WORDS += ["value", "error", "event", "kind", "message", "exception"]
 WORDS += ["code", "errno", "path", "ENOENT", "errorcode", "__name__", "SANDBOX_UNAVAILABLE", "\ud800", ""]
 REPLIES = [{"value": 1}, {"event": 1}, {"event": 2}, {"error": {"code": "X", "message": "m", "errno": "ENOENT"}}]
 

@@ -1,6 +1,9 @@
+import gc
+import logging
+
 import pytest
 
-from tests.support.network import Watched
+from tests.support.network import Watched, new_mark
 from tests.support.relay import Relay
 
 ROUTES = {
@@ -10,8 +13,23 @@ ROUTES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _nothing_is_logged(caplog):
+    """A fault shows as an event or an error, never as a warning on the user's terminal."""
+    yield
+    gc.collect(1)
+    said = [record for phase in ("call", "teardown") for record in caplog.get_records(phase)]
+    assert not [record.getMessage() for record in said if record.levelno >= logging.WARNING]
+
+
 @pytest.fixture
-def relay(host):
+def mark():
+    return new_mark()
+
+
+@pytest.fixture
+def relay(host, workspace):
+    """It closes before `workspace` looks for processes, since a silenced connection keeps its sshd."""
     with Relay(host.port) as relay:
         yield relay
 

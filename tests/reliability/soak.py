@@ -24,7 +24,7 @@ from tests.support.waiting import eventually
 
 MIB = 1024 * 1024
 WORKERS = 6
-MAX_GROWTH_MIB = 24
+WARM_AFTER = 2500  # operations, by when the allocators have grown to hold the largest files
 MIX = {"append": 30, "program": 25, "file": 25, "type": 17, "tree": 3}
 
 TYPIST = 'stty -echo; echo ready; while read -r line; do echo "$line" >> type.log; echo "got $line"; done'
@@ -134,7 +134,8 @@ class Soak:
         assert sorted(path.name for path in workspace.iterdir()) == ["append.log", "program.log", "type.log"]
         assert (helper_descriptors or 0) < 64, helper_descriptors
         memory = {side: self._early_and_late(samples) for side, samples in self._memory.items()}
-        assert all(late - early < MAX_GROWTH_MIB for early, late in memory.values()), memory
+        allowed_mib = 12 if self._operations >= 4 * WARM_AFTER else 100
+        assert all(late - early < allowed_mib for early, late in memory.values()), memory
         return {
             "operations": self._count,
             "by_kind": {kind: len(numbers) for kind, numbers in self._started.items()},

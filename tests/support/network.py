@@ -1,14 +1,33 @@
 """A backend behind a relay that the test breaks, and a view of its processes on the host."""
 
+import secrets
 from contextlib import suppress
 
 import psutil
+import pytest
 
 from tests.support import leaks
 from tests.support.waiting import eventually
 
 # Commands for a test to pace: one says that it has begun, and goes on once the test has made the file `go`.
 WAIT_FOR_GO = "echo x >> count; until [ -e go ]; do sleep 0.02; done"
+
+
+def take_down(relay):
+    """Until `relay.restore`."""
+    relay.refuse()
+    relay.cut()
+
+
+def silence(relay):
+    """Open connections are not told, and new ones fail until `relay.restore`."""
+    relay.swallow()
+    relay.refuse()
+
+
+def full(*cases):
+    """These cases of a test run only under `--full`."""
+    return [pytest.param(*case if isinstance(case, tuple) else [case], marks=pytest.mark.full) for case in cases]
 
 
 class Watched:
@@ -25,6 +44,11 @@ class Watched:
 
     async def reaches(self, state, times=1):
         await eventually(lambda: self.states.count(state) >= times)
+
+
+def new_mark():
+    """A duration for `sleep` that no other process has."""
+    return f"300.{secrets.randbelow(10**9)}"
 
 
 def helper_of(backend):
