@@ -141,7 +141,9 @@ class Wire(asyncssh.SSHClientConnection):
         if self._gathered:
             data = b"".join(self._gathered)
             self._gathered.clear()
-            super()._send(data)
+            # After a reset, asyncio warns of every write until it has told us.
+            if self._transport and not self._transport.is_closing():
+                super()._send(data)
 
     def _send_packet(self, pkttype: int, args: Any, handler: Any = None) -> None:
         # asyncssh puts an empty packet before each real one. That guards CBC ciphers, and only slows the others.
