@@ -41,7 +41,7 @@ def command(
     if file is not None and code is None:
         program = _read(file)
         chosen = click.get_current_context().get_parameter_source("language") != click.core.ParameterSource.DEFAULT
-        if not chosen and file.name.endswith(_TYPESCRIPT_SUFFIXES):
+        if not chosen and file.name.lower().endswith(_TYPESCRIPT_SUFFIXES):
             language = "typescript"
     elif code is not None and file is None:
         program = code
