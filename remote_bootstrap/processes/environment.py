@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _CREDENTIAL_WORDS = ("KEY", "PASSWORD", "PASSWD", "SECRET", "TOKEN", "CREDENTIAL")
 _OF_ONE_SHELL = ("_", "PWD", "OLDPWD", "SHLVL")
 _MAX_OUTPUT = 8 * 1024 * 1024
+_GRACE_S = 0.5
 
 
 def scrub(variables: dict[str, str]) -> dict[str, str]:
@@ -25,6 +26,26 @@ def scrub(variables: dict[str, str]) -> dict[str, str]:
         return name.startswith(("DSH_", "PTC_")) or any(word in name for word in _CREDENTIAL_WORDS)
 
     return {name: value for name, value in variables.items() if name not in _OF_ONE_SHELL and not dropped(name.upper())}
+
+
+def _end_group(leader: int) -> None:
+    """TERM comes first: a start-up file may hold a lock, as pyenv's does, on which every later login would wait."""
+
+    def gone() -> bool:
+        try:
+            os.waitpid(leader, os.WNOHANG)
+        except ChildProcessError:
+            pass
+        try:
+            os.killpg(leader, 0)
+        except OSError:
+            return True
+        return False
+
+    tree.signal_all([-leader], signal.SIGTERM, signal.SIGCONT)
+    if not tree.wait_until(gone, _GRACE_S):
+        tree.signal_all([-leader], signal.SIGKILL)
+        tree.wait_until(gone, _GRACE_S)
 
 
 class LoginEnvironment:
@@ -35,6 +56,8 @@ class LoginEnvironment:
         self._variables = scrub(self._whole)
         self._failure: Failure | None = None
         self._done = threading.Event()
+        self._gone = threading.Event()
+        self._pid: int | None = None
         self._stopping, self._stop = os.pipe()
         self._shell = os.environ.get("SHELL") or "/bin/sh"
         self._marker = os.urandom(8).hex()
@@ -56,7 +79,7 @@ class LoginEnvironment:
 
     def stop(self) -> None:
         os.write(self._stop, b"!")
-        self._done.wait(tree.KILL_PATIENCE_S)
+        self._gone.wait(tree.KILL_PATIENCE_S)
 
     def _capture(self) -> None:
         setup = self._helper.settings["setup"]
@@ -73,6 +96,9 @@ class LoginEnvironment:
             self._give_up(f"{self._shell} did not start ({error.strerror})", setup)
         finally:
             self._done.set()
+            if self._pid is not None:
+                _end_group(self._pid)
+            self._gone.set()
 
     def _argv(self, setup: str | None) -> list[str]:
         name = os.path.basename(self._shell)
@@ -86,15 +112,11 @@ class LoginEnvironment:
         """The start-up files are the user's own and out of the sandbox's reach, so they run as in any login."""
         actions = [(os.POSIX_SPAWN_DUP2, output_in, number) for number in (1, 2)]
         try:
-            defaults = (signal.SIGPIPE, signal.SIGXFSZ)
-            pid = os.posix_spawn(argv[0], argv, os.environ, file_actions=actions, setpgroup=0, setsigdef=defaults)
+            reset = (signal.SIGPIPE, signal.SIGXFSZ)
+            self._pid = os.posix_spawn(argv[0], argv, os.environ, file_actions=actions, setpgroup=0, setsigdef=reset)
         finally:
             os.close(output_in)
-        try:
-            return self._collect(output)
-        finally:
-            tree.signal_all([-pid], signal.SIGKILL)
-            os.waitpid(pid, 0)
+        return self._collect(output)
 
     def _run_confined(self, argv: list[str], output: int, output_in: int) -> bytes:
         """A set-up command may read files of the workspace, which confined work can write."""
@@ -108,7 +130,7 @@ class LoginEnvironment:
             os.close(output_in)
         with child:
             said = self._collect(output)
-            child.terminate(0)
+            child.terminate(_GRACE_S)
         return said
 
     def _collect(self, output: int) -> bytes:

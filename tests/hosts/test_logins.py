@@ -61,6 +61,17 @@ async def test_a_profile_that_never_gets_to_the_command_gives_the_plain_environm
         assert "plain environment" in (await backend.link.call("helper.host.environment", {}))["warning"]
 
 
+async def test_a_profile_that_is_cut_short_can_release_its_lock(site):
+    put(
+        site,
+        ".profile",
+        """(trap "" TERM; sleep 60) &\nbash -c 'trap "rm ~/lock" EXIT; : >~/lock; sleep 60 & wait'\n""",
+    )
+    async with reach(site):
+        await eventually((site.home / "lock").exists)
+    assert not (site.home / "lock").exists()
+
+
 @pytest.mark.parametrize("name", [".bashrc", ".profile"])
 async def test_a_start_up_file_that_asks_a_question(site, name):
     put(site, name, "echo 'Update now?'; read answer; export ANSWER=none$answer\n")
