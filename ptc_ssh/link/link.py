@@ -105,7 +105,7 @@ class Link:
             self._used_owners.add(owner)
         if deliver is not None:
             request["deliver"] = deliver
-        prepare = self._supplies and functools.partial(self._supplies.prepare, op, params.get("language"))
+        prepare = functools.partial(self._supplies.prepare, op, params.get("language")) if self._supplies else None
         return Opening(self, encode(request), prepare)
 
     async def call(

@@ -36,7 +36,7 @@ async def assemble(name: str, channel: str, platform: str, prefix: str, folder: 
         )
     if not (prefix.startswith("/") and prefix.isprintable() and len(os.fsencode(prefix)) < _MAX_PREFIX):
         raise failure(f"conda-forge's builds cannot be placed at {prefix[:300]!a}. {_ARCHIVE.format(name)}")
-    subdir = rattler.Subdir(_SUBDIRS[found[1]])  # type: ignore[arg-type]
+    subdir = rattler.Subdir(_SUBDIRS[found[1]])
     system = [
         rattler.GenericVirtualPackage(rattler.PackageName(package), rattler.Version(version), BuildString("0"))
         for package, version in (("__unix", "0"), ("__linux", "0"), ("__glibc", found[2]))
@@ -48,13 +48,15 @@ async def assemble(name: str, channel: str, platform: str, prefix: str, folder: 
         )
         if unchecked := [record.file_name for record in records if not record.sha256]:
             raise failure(f"The channel {channel} gives no SHA-256 for {', '.join(unchecked)}.")
+        # The methods left out do nothing by default, which mypy takes for abstract.
+        downloads = _Downloads(progress, sum(record.size or 0 for record in records))  # type: ignore[abstract]
         await rattler.install(
             records,
             folder,
             platform=subdir,
             alternative_target_prefix=prefix,
             execute_link_scripts=False,
-            reporter=_Downloads(progress, sum(record.size or 0 for record in records)),
+            reporter=downloads,
         )
     except exceptions.SolverError as error:
         raise failure(

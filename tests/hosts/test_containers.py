@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import ptc_ssh
-from tests.support.containers import container, engine
+from tests.support.containers import LIMITS, container, engine
 from tests.support.logins import ptc
 from tests.support.main_job import main_job, said
 
@@ -22,8 +22,7 @@ async def test_the_main_job_runs_confined_in_a_container(python_container):
 
 def test_no_key_or_password_is_in_an_image():
     look = "find /etc/ssh /home /root -name '*key*'; cut -d: -f2 /etc/shadow | tr -d '*!\\n'"
-    limits = ["--ulimit", "nofile=1024:1024", "--ulimit", "nproc=4096:4096"]
-    run = [*engine(), "run", "--rm", "--network", "none", *limits, "--entrypoint", "sh"]
+    run = [*engine(), "run", "--rm", "--network", "none", *LIMITS, "--entrypoint", "sh"]
     assert subprocess.check_output([*run, "localhost/ptc-ssh-test-python", "-c", look]) == b""
 
 

@@ -11,7 +11,7 @@ import ptc_ssh
 from tests.support import leaks
 from tests.support.account import throwaway_account
 from tests.support.containers import engine
-from tests.support.launchers import survives_a_cut
+from tests.support.launchers import keeps_a_detached_job, survives_a_cut
 from tests.support.logins import options, ptc, put, reach, sudo_rule
 from tests.support.main_job import main_job, said
 from tests.support.waiting import eventually
@@ -40,6 +40,7 @@ async def test_sudo(site, other):
         assert (await backend.subprocess.run(["touch", f"{other.home}/outside"])).exit_code == 1
         await main_job(backend)
     await survives_a_cut(site, via=via)
+    await keeps_a_detached_job(site, via=via)
 
 
 @pytest.mark.root
@@ -52,6 +53,7 @@ async def test_exec_in_a_container(site, python_container):
             assert await said(backend, "id -un; uname -n") == f"agent\n{python_container.name}"
             await main_job(backend)
         await survives_a_cut(site, **fields)
+        await keeps_a_detached_job(site, **fields)
 
 
 @pytest.mark.full
@@ -86,15 +88,6 @@ async def test_a_launcher_that_is_ended_fails_its_work_and_is_started_again(site
         with pytest.raises(ptc_ssh.LinkLostError, match="outcome is unknown"):
             await running
         assert await said(backend, "echo again") == "again"
-
-
-async def test_a_detached_job_outlives_both_helpers(site):
-    async with reach(site, via=PLAIN) as backend:
-        job = await backend.subprocess.jobs.start(["sh", "-c", "until [ -e go ]; do sleep 0.02; done; touch done"])
-    put(site, "ptc-workspace/go", "")
-    await eventually((site.home / "ptc-workspace/done").exists)
-    async with reach(site, via=PLAIN) as backend:
-        assert [one.id for one in await backend.subprocess.jobs.list()] == [job.id]
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ import pytest
 from tests.support.host import keygen
 from tests.support.sshd import free_port
 
-_LIMITS = ["--ulimit", "nofile=1024:1024", "--ulimit", "nproc=4096:4096"]
+LIMITS = ["--ulimit", "nofile=1024:1024", "--ulimit", "nproc=4096:4096"]
 
 
 @functools.cache
@@ -63,7 +63,7 @@ def container(target, folder, *ssh_options):
     options = ["--name", name, "--hostname", name, "--network", "host", "--env", f"AUTHORIZED_KEYS={keygen(key)}"]
     sshd_options = ["-p", str(port), "-o", "ListenAddress=127.0.0.1"]
     try:
-        _engine_says("run", "--detach", *options, *_LIMITS, f"localhost/ptc-ssh-test-{target}", *sshd_options)
+        _engine_says("run", "--detach", *options, *LIMITS, f"localhost/ptc-ssh-test-{target}", *sshd_options)
         deadline = time.monotonic() + 30
         while "Server listening" not in (log := started.log()):
             assert time.monotonic() < deadline, log

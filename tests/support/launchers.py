@@ -20,3 +20,12 @@ async def survives_a_cut(host, **fields):
             await backend.fs.write_text("go", "")
             assert await running == "once"
             assert states == ["reconnecting", "resumed"]
+
+
+async def keeps_a_detached_job(host, **fields):
+    async with reach(host, **fields) as backend:
+        job = await backend.subprocess.jobs.start(["sh", "-c", "until rm go 2>&-; do sleep 0.02; done; echo done"])
+    async with reach(host, **fields) as backend:
+        await backend.fs.write_text("go", "")
+        async with backend.subprocess.jobs.output(job.id, follow=True) as pieces:
+            assert b"".join([piece.data async for piece in pieces]) == b"done\n"
