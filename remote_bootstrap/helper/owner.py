@@ -30,6 +30,7 @@ class Owner:
         self._changed = threading.Condition()
         self._calls: set[Call] = set()
         self._state: dict[Hashable, Any] = {}
+        self._warnings: list[Callable[[], object]] = []
         self._closers: list[Callable[[], object]] = []
         self._closed = self._has_processes = False
 
@@ -39,6 +40,10 @@ class Owner:
                 self._state[key] = factory()
             value: T = self._state[key]
             return value
+
+    def before_close(self, warning: Callable[[], object]) -> None:
+        """Runs just before the owner's processes get SIGTERM, for one that needs to be told in another way."""
+        self._warnings.append(warning)
 
     def on_close(self, closer: Callable[[], object]) -> None:
         """Closers run last in, first out, once the owner's calls and processes have ended."""
@@ -73,13 +78,10 @@ class Owner:
             for call in self._calls:
                 call.cancel()
             self._changed.wait_for(lambda: not self._calls, patience)
+        _run_all(self._warnings)
         if self._has_processes:
             tree.end(self._processes, self.grace)
-        while self._closers:
-            try:
-                self._closers.pop()()
-            except Exception:  # One failure must not keep the rest from being cleaned up.
-                continue
+        _run_all(self._closers)
 
     def _processes(self) -> list[int]:
         return tree.tagged(self.tags)
@@ -89,3 +91,11 @@ class Owner:
             for entry in entries:
                 if entry.path.startswith(self._spill_prefix):
                     os.unlink(entry.path)
+
+
+def _run_all(steps: list[Callable[[], object]]) -> None:
+    while steps:
+        try:
+            steps.pop()()
+        except Exception:  # One failure must not keep the rest from being cleaned up.
+            continue

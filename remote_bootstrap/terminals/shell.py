@@ -133,8 +133,11 @@ class Shell:
             self._require_running()
             return pty.signal_foreground(self._master, number)
 
-    def close(self) -> None:
+    def hang_up(self) -> None:
         self._command.hang_up()
+
+    def close(self) -> None:
+        self.hang_up()
         self._command.terminate()
         if self._gone.wait(tree.KILL_PATIENCE_S):
             self._command.child.close()

@@ -38,6 +38,10 @@ class _Terminals:
         name = {"name": self.names[key]} if key in self.names else {}
         return {"sessionId": key, **name, "type": "shell", "pid": shell.pid, "status": shell.status()}
 
+    def hang_up(self, key: str) -> None:
+        if key in self.shells:
+            self.shells[key].hang_up()
+
     def close(self, key: str) -> bool:
         shell = self.shells.pop(key, None)
         if shell is not None:
@@ -78,6 +82,7 @@ def terminal_open(
         terminals.shells[key] = shell
         if name is not None:
             terminals.names[key] = name
+    call.owner.before_close(partial(terminals.hang_up, key))
     call.owner.on_close(partial(terminals.close, key))
     try:
         shell.send(b"", partial(call.wait_readable, ()), deadline_in(_SEND_TIMEOUT_MS), _IDLE_S)

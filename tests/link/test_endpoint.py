@@ -99,6 +99,12 @@ def test_a_peer_cannot_resume_from_a_frame_that_is_gone_or_was_never_sent():
             link.client.resume(received)
 
 
+def test_a_stream_cannot_be_opened_twice():
+    link = opened()
+    with pytest.raises(frames.WireError, match="out of turn"):
+        link.helper.receive((frames.OPEN, 0, 1, 0, link.helper.received, b""))
+
+
 def test_the_window_follows_the_path_within_its_limits():
     pacer = Pacer()
     for delay, limit in ((0.05, MAX_WINDOW), (1, MIN_WINDOW)):

@@ -34,9 +34,9 @@ def relay(host, workspace):
         yield relay
 
 
-@pytest.fixture(params=ROUTES)
+@pytest.fixture
 def route(request):
-    """The config fields of each way in which a link resumes."""
+    """The config fields of a way in which a link resumes. Tests choose among them with `indirect`."""
     return ROUTES[request.param]
 
 

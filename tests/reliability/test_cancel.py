@@ -184,7 +184,7 @@ async def test_a_cancel_during_an_outage_returns_and_takes_effect_on_resuming(op
 
 @pytest.mark.parametrize(
     ("route", "style"),
-    [("asyncssh", "asyncio"), *full(("asyncssh", "anyio"), ("openssh", "asyncio"), ("via", "asyncio"))],
+    full(("asyncssh", "asyncio"), ("asyncssh", "anyio"), ("openssh", "asyncio"), ("via", "asyncio")),
     indirect=["route"],
 )
 async def test_a_cancelled_connect_or_close_leaves_no_helper(connect, backend_fields, route, host, style):

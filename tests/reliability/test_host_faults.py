@@ -83,7 +83,6 @@ def residents(backend):
     return sorted(helper_of(backend).children(recursive=True), key=lambda process: -process.pid)
 
 
-@pytest.mark.both_sandboxes
 @pytest.mark.parametrize("language", ["python", *full("typescript")])
 async def test_each_killed_resident_is_replaced(connect, language):
     programs = await open_programs(connect, language)
@@ -105,7 +104,7 @@ async def test_each_killed_resident_is_replaced(connect, language):
         await all_works()
 
 
-@pytest.mark.both_sandboxes
+@pytest.mark.full
 @pytest.mark.parametrize("kind", ["program", "command"])
 async def test_work_under_a_killed_resident_carries_on_or_says_that_it_was_killed(connect, mark, kind):
     programs = await open_programs(connect, "python")

@@ -57,9 +57,8 @@ async def starts_afresh(session, workspace):
     ("route", "fault"),
     [
         ("asyncssh", "silence"),
-        ("via", "reset"),
-        *full(("asyncssh", "reset"), ("openssh", "reset"), ("openssh", "silence"), ("via", "silence")),
-        *full(("asyncssh", "silence, redials too")),
+        *full(("via", "reset"), ("asyncssh", "reset"), ("openssh", "reset"), ("openssh", "silence")),
+        *full(("via", "silence"), ("asyncssh", "silence, redials too")),
     ],
     indirect=["route"],
 )

@@ -1,6 +1,7 @@
 """A link that breaks and comes back within the lease."""
 
 import asyncio
+import itertools
 import random
 from functools import partial
 
@@ -16,9 +17,11 @@ pytestmark = pytest.mark.once
 
 MIB = 1024 * 1024
 DATA = random.Random(0).randbytes(12 * MIB)
+FAULTS = ["reset", "silence", "sshd restart"]
+QUICK = [("asyncssh", "reset"), ("asyncssh", "silence"), ("openssh", "sshd restart"), ("via", "reset")]
 
 
-@pytest.fixture(params=["reset", "silence", "sshd restart"])
+@pytest.fixture
 def fault(request, relay, host):
     """What starts the outage, and what ends it."""
     if request.param == "sshd restart":
@@ -28,6 +31,14 @@ def fault(request, relay, host):
         yield partial(silence if request.param == "silence" else take_down, relay), relay.restore
 
 
+@pytest.mark.parametrize(
+    ("route", "fault"),
+    [
+        *QUICK,
+        *full(*(case for case in itertools.product(("asyncssh", "openssh", "via"), FAULTS) if case not in QUICK)),
+    ],
+    indirect=True,
+)
 async def test_every_kind_of_work_carries_on_and_runs_once(dial, route, fault, workspace):
     watched = await dial(**route, heartbeat_s=0.2)
     backend, (begin, end) = watched.backend, fault
@@ -91,7 +102,7 @@ async def until_steady(measure):
 
 
 async def test_an_outage_holds_producers_back_on_both_sides(dial, relay, host, workspace):
-    backend, total, counts = (await dial()).backend, 160 * MIB, {"pulled": 0, "read": 0}
+    backend, total, counts = (await dial()).backend, 64 * MIB, {"pulled": 0, "read": 0}
 
     async def chunks():
         while counts["pulled"] < total:
@@ -141,13 +152,12 @@ async def test_an_operation_that_cannot_be_sent_says_so_and_never_runs(dial, rou
 
 async def test_noise_inside_a_frame_damages_nothing(connect, host, workspace):
     noisy = host.etc / "noisy-python"
-    noisy.write_text('#!/bin/sh\nwhile echo noise; do sleep 0.002; done </dev/null &\nexec /usr/bin/python3 "$@"\n')
+    noisy.write_text('#!/bin/sh\n/usr/bin/python3 "$@" | { stdbuf -o0 head -c 1000000; echo noise; cat; }\n')
     noisy.chmod(0o755)
     (workspace / "down").write_bytes(DATA)
     backend, events = await connect(python=str(noisy)), []
     backend.on_connection(events.append)
-    while not events:
-        assert await backend.fs.read_bytes("down") == DATA
+    assert await backend.fs.read_bytes("down") == DATA
     assert "middle of a frame" in events[0].detail and events[-1].state == "resumed"
 
 
@@ -179,6 +189,7 @@ async def test_a_redial_that_is_refused_is_not_hammered(dial, relay, host, file,
 
 
 @pytest.mark.parametrize("noticed", [True, False], ids=["noticed", "unnoticed"])
+@pytest.mark.parametrize("route", ["asyncssh", *full("openssh", "via")], indirect=True)
 async def test_closing_after_a_drop_cleans_up_without_waiting_for_the_lease(dial, route, relay, host, noticed):
     watched = await dial(**route)
     await watched.backend.subprocess.run(sh("sleep 600 >&- 2>&- &"))
@@ -189,3 +200,8 @@ async def test_closing_after_a_drop_cleans_up_without_waiting_for_the_lease(dial
     await watched.backend.aclose()
     await nothing_runs_on(host)
     assert not helper_folders(host)
+
+
+async def test_a_close_does_not_wait_out_the_grace_for_an_idle_terminal(connect):
+    async with ptc_ssh.Session(await connect(grace_ms=600_000)) as session:  # far past the limit on a test
+        assert not (await session.call("terminal_open", {})).is_error

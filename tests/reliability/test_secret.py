@@ -13,7 +13,7 @@ from ptc_ssh.errors import LinkLostError
 from remote_bootstrap.attach import SOCKET_NAME
 from remote_bootstrap.wire import handshake
 from tests.support.commands import sleepers, value_of
-from tests.support.network import helper_of, work_of
+from tests.support.network import full, helper_of, work_of
 from tests.support.waiting import eventually
 
 
@@ -33,7 +33,7 @@ def memory_holds(process, needle):
 
 @pytest.mark.root
 @pytest.mark.once
-@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+@pytest.mark.parametrize("sandbox", ["bubblewrap", *full("landlock")])
 async def test_the_secret_is_in_the_helpers_memory_and_nowhere_else_on_the_host(dial, host, relay, mark, sandbox):
     backend = (await dial(sandbox={"backend": sandbox})).backend
     secret = rejoiner_of(backend).secret
