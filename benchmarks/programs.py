@@ -85,7 +85,7 @@ async def local_calls(site):
 async def built_in_calls(site):
     paths = [str(site.put(f"file{number}", b"a line of some source file\n" * 150)) for number in range(200)]
     in_turn = "for n in range(200):\n    await tools.read(file_path=f'file{n}')"
-    gathered = "await asyncio.gather(*(tools.read(file_path=f'file{n}') for n in range(200)))"
+    gathered = "files = await asyncio.gather(*(tools.read(file_path=f'file{n}') for n in range(200)))"
     async with site.session() as session:
         await value_of(session, "pass")
         await asyncio.sleep(0.1)

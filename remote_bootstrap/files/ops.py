@@ -84,7 +84,7 @@ def read(call: Call, *, path: str, offset: int, length: int | None, max_bytes: i
         else:
             chunks = whole.capped(place, fd, status, max_bytes, "stream or download it, or raise max_bytes")
         for chunk in chunks:
-            call.write(1, chunk)
+            call.write(1, chunk, last=len(chunk) < CHUNK)
 
 
 def _range(fd: int, offset: int, length: int | None) -> Iterator[bytes]:

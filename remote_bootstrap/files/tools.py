@@ -11,13 +11,14 @@ from remote_bootstrap.files.encoding import codec_for, encode_file, is_valid
 from remote_bootstrap.files.fence import Fence
 from remote_bootstrap.files.replace import edit_file
 from remote_bootstrap.files.whole import ABSENT
+from remote_bootstrap.helper.call import with_rows
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Iterator
 
     from remote_bootstrap.files.fence import Place
-    from remote_bootstrap.helper.call import Call
+    from remote_bootstrap.helper.call import Call, Json
 
 MAX_LINES = 1_000_000
 MAX_DIFFED_BYTES = 10 * 1024 * 1024
@@ -43,7 +44,7 @@ def _seen(call: Call) -> _Seen:
 
 def read(
     call: Call, *, file_path: str, offset: int = 1, limit: int | None = None, encoding: str | None = None
-) -> dict[str, Any]:
+) -> Json:
     """With no `limit`, all the rest of the file or an error."""
     max_bytes = call.helper.settings["max_read_bytes"]
     seen = _seen(call)
@@ -74,7 +75,7 @@ def read(
         seen.lossy.add(place.real)
     elif offset == 1 and not value["truncated"]:
         seen.lossy.discard(place.real)
-    return {"path": place.shown, **value}
+    return with_rows({"path": place.shown, **value}, "lines", window.numbered(value["text"], offset))
 
 
 def _until_cancelled(call: Call, fd: int) -> Iterator[bytes]:
@@ -97,7 +98,7 @@ def read_image(call: Call, *, file_path: str) -> dict[str, Any]:
         limits = f"{MAX_IMAGE_SIDE} a side and {MAX_IMAGE_PIXELS} in all"
         raise Failure("FS_TOO_LARGE", f"{place.shown} is {width}x{height} pixels; scale it down to {limits}")
     _seen(call).versions[place.real] = version
-    call.write(1, data)
+    call.write(1, data, last=True)
     name = os.path.basename(place.shown)
     image = {"mediaType": media_type, "bytes": len(data), "width": width, "height": height, "name": name}
     return {"path": place.shown, "image": image}

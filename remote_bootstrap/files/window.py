@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 from itertools import chain
+from json.encoder import encode_basestring
 
 from remote_bootstrap.files.encoding import BOM, SNIFFED, codec_for, not_text
 
@@ -56,7 +57,6 @@ def read_window(chunks: Iterator[bytes], offset: int, limit: int, max_bytes: int
         text, lossy = codecs.utf_8_decode(data, "replace", whole)[0], True
     return {
         "offset": offset,
-        "lines": _numbered(text, offset),
         "totalLines": line_ends + (last != b"\n"),
         "text": text,
         "truncated": truncated,
@@ -71,10 +71,11 @@ def _after(chunk: bytes, lines: int, count: int) -> int:
     return len(chunk) if lines > count else len(chunk) - len(chunk.split(b"\n", lines)[-1])
 
 
-def _numbered(text: str, offset: int) -> list[dict[str, Any]]:
+def numbered(text: str, offset: int) -> list[str]:
+    """The JSON of each line."""
     lines = text.replace("\r\n", "\n").split("\n")
     if not lines[-1]:
         lines.pop()
     if offset == 1 and text.startswith(BOM):
         lines[0] = lines[0][1:]
-    return [{"number": number, "text": line} for number, line in enumerate(lines, offset)]
+    return [f'{{"number":{number},"text":{line}}}' for number, line in enumerate(map(encode_basestring, lines), offset)]

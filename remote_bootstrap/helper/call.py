@@ -25,8 +25,17 @@ if TYPE_CHECKING:
 _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False, separators=(",", ":")).encode
 
 
+class Json(str):
+    """An operation's value that is JSON already."""
+
+
+def with_rows(value: dict[str, Any], key: str, rows: list[str]) -> Json:
+    """`value` and one more key, for a list of JSON texts. Formatting many small objects beats encoding them."""
+    return Json(f'{_to_json(value)[:-1]}{"," * bool(value)}"{key}":[{",".join(rows)}]}}')
+
+
 def encode(message: Any) -> bytes:
-    body = _to_json(message).encode()
+    body = (message if type(message) is Json else _to_json(message)).encode()
     if len(body) > MAX_RECORD:
         raise Failure("TOO_LARGE", f"the result is over {MAX_RECORD >> 20} MiB; ask for less at a time")
     return body
@@ -76,14 +85,16 @@ class Call:
                     return data
                 self._changed.wait()
 
-    def write(self, port: int, data: bytes) -> None:
+    def write(self, port: int, data: bytes, *, last: bool = False) -> None:
+        """With `last`, it waits to share a packet with whatever is sent next, such as the outcome."""
         with self._changed:
             target = self._stream.port(port)
             while target.queued >= HIGH_WATER and not self.cancelled:
                 self._changed.wait()
             self.check()
             self._endpoint.write(target, bytes(data))
-            self._connection.flush()
+            if not last or target.queued >= HIGH_WATER:
+                self._connection.flush()
 
     def end(self, port: int) -> None:
         with self._changed:
@@ -137,6 +148,7 @@ class Call:
                     pump.finish()
                 pump.stop()
             self._pumps = []
+            self._connection.gather()
             if self._has_unsent_data():
                 self._connection.flush()
                 self._changed.wait_for(lambda: self.helper.closing or not self._has_unsent_data())

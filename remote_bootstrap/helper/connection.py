@@ -62,10 +62,15 @@ class Connection:
         if self.lanes:
             self._unsent.append(frame)
 
-    def flush(self) -> None:
+    def gather(self) -> None:
+        """Frame what may be sent now, for the next `flush` to write."""
         outgoing = self.endpoint.output()
-        if self.lanes and (outgoing or self._unsent) and not self.dismissed:
+        if self.lanes:
             self._unsent.extend(outgoing)
+
+    def flush(self) -> None:
+        self.gather()
+        if self.lanes and self._unsent and not self.dismissed:
             self._write()
 
     def _remove(self, lane: Lane) -> None:

@@ -116,7 +116,7 @@ class Helper:
         return os.path.realpath(path)
 
     def _accept(self, stream: Stream) -> None:
-        self.workers.submit(partial(self._serve, Call(self, stream)))
+        self.workers.queue(partial(self._serve, Call(self, stream)))
 
     def _serve(self, call: Call) -> None:
         request: dict[str, Any] = {}

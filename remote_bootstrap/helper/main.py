@@ -11,6 +11,7 @@ import time
 from remote_bootstrap import descriptors, linux
 from remote_bootstrap.failures import Failure
 from remote_bootstrap.helper.helper import Helper
+from remote_bootstrap.helper.workers import QUICK_S
 from remote_bootstrap.wire import frames
 
 TYPE_CHECKING = False
@@ -89,6 +90,9 @@ class _Server:
     def _pause(self) -> float:
         """A command that has been asked for is announced soon, in case the link drops before the next beat."""
         connection, heartbeat = self._connection, float(self._helper.settings["heartbeat_s"])
+        self._helper.workers.attend()
+        if self._helper.workers.backlogged:
+            return QUICK_S
         if time.monotonic() - connection.heard_at < _SETTLE_S:
             return _SETTLE_S
         may_start = connection.lease == frames.IDLE and connection.endpoint.streams

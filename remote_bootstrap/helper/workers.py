@@ -1,30 +1,55 @@
-"""Threads for operations. No operation waits for another to end, and a burst of quick ones shares a few threads."""
+"""Threads for operations. Quick ones take turns on one thread, and none waits more than a moment for another."""
 
 from __future__ import annotations
 
 import _thread
+import time
 from collections import deque
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Callable
 
+QUICK_S = 0.002
 _MAX_IDLE = 8
 
 
 class Workers:
-    """While jobs wait, exactly one thread is on its way to them; it calls the next before it starts work."""
+    """Threads that fight for the interpreter take twice the time, so more are called only once a job proves slow.
+
+    Then, until no job waits, exactly one thread is on its way to them; it calls the next before it starts work.
+    """
 
     def __init__(self) -> None:
         self._lock = _thread.allocate_lock()
         self._jobs: deque[Callable[[], None]] = deque()
         self._idle: list[_thread.LockType] = []
-        self._summoned = False
+        self._summoned = self._spreading = False
+        self._latest: object = None
+        self._latest_began = 0.0
+
+    @property
+    def backlogged(self) -> bool:
+        return bool(self._jobs)
 
     def submit(self, job: Callable[[], None]) -> None:
+        """For a job that lasts."""
         with self._lock:
             self._jobs.append(job)
+            self._spreading = True
             self._summon()
+
+    def queue(self, job: Callable[[], None]) -> None:
+        """For a job that may be quick. Call `attend` next, and again every `QUICK_S` while `backlogged`."""
+        self._jobs.append(job)
+
+    def attend(self) -> None:
+        if self._jobs:
+            with self._lock:
+                if self._latest is not None and self._jobs:
+                    self._spreading |= time.monotonic() - self._latest_began >= QUICK_S
+                if self._latest is None or self._spreading:
+                    self._summon()
 
     def _summon(self) -> None:
         if self._summoned or not self._jobs:
@@ -46,9 +71,14 @@ class Workers:
             with self._lock:
                 if summoned:
                     self._summoned = summoned = False
-                job = self._jobs.popleft() if self._jobs else None
+                if self._latest is alarm:
+                    self._latest = None
+                job = self._jobs.popleft() if self._jobs and (self._spreading or self._latest is None) else None
                 if job is not None:
-                    self._summon()
+                    self._latest, self._latest_began = alarm, time.monotonic()
+                    self._spreading &= bool(self._jobs)
+                    if self._spreading:
+                        self._summon()
                 elif len(self._idle) < _MAX_IDLE:
                     self._idle.append(alarm)
                 else:

@@ -94,7 +94,7 @@ def run(
             collector.close()
     for number, collector in collectors.items():
         for start in range(0, len(collector.data), descriptors.CHUNK):
-            call.write(number, bytes(collector.data[start : start + descriptors.CHUNK]))
+            call.write(number, bytes(collector.data[start : start + descriptors.CHUNK]), last=True)
     return {
         **outcome,
         "workspace_gone": not os.path.isdir(call.helper.workspace),

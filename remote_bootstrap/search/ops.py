@@ -6,9 +6,11 @@ import os
 import re
 import stat
 from contextlib import closing
+from json.encoder import encode_basestring
 
 from remote_bootstrap.files.codes import Reporting
 from remote_bootstrap.files.fence import Fence
+from remote_bootstrap.helper.call import with_rows
 from remote_bootstrap.names import escape, unescape
 from remote_bootstrap.paths import is_within
 from remote_bootstrap.search import engine, globs
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from remote_bootstrap.files.fence import Place
-    from remote_bootstrap.helper.call import Call
+    from remote_bootstrap.helper.call import Call, Json
 
 _MAX_EXPRESSION = 64 * 1024
 _MAX_GLOB = 4096
@@ -34,7 +36,7 @@ def glob_tool(call: Call, **arguments: Any) -> dict[str, Any]:
         return glob(call, **arguments)
 
 
-def grep_tool(call: Call, **arguments: Any) -> dict[str, Any]:
+def grep_tool(call: Call, **arguments: Any) -> Json:
     with Reporting():
         return grep(call, **arguments)
 
@@ -67,7 +69,7 @@ def glob(call: Call, *, pattern: str, path: str = ".") -> dict[str, Any]:
     return {"root": root.shown, "paths": [prefix + escape(name[1:]) for name in filter(in_sight, found)]}
 
 
-def grep(call: Call, *, pattern: str, path: str = ".", include: str | None = None) -> dict[str, Any]:
+def grep(call: Call, *, pattern: str, path: str = ".", include: str | None = None) -> Json:
     """The lines that match, by path and line number."""
     _check_length(pattern, _MAX_EXPRESSION)
     options = [*_GREP, "--regexp", pattern]
@@ -85,9 +87,9 @@ def grep(call: Call, *, pattern: str, path: str = ".", include: str | None = Non
     output = b"".join(engine.output(call, place.parent if file else place.real, options, "find_lines", arguments))
 
     prefix, in_sight = _prefix(call, place), place.in_sight()
-    by_file: dict[str, list[dict[str, Any]]] = {}
-    current, shown = None, ""
-    rows: list[dict[str, Any]] = []
+    by_file: dict[str, list[str]] = {}
+    current, start = None, ""
+    rows: list[str] = []
     # Cutting at the last match keeps the expression from scanning trailing notices again and again.
     for found in re.compile(_MATCH).finditer(output, 0, output.find(b"\n", output.rfind(b"\0")) + 1):
         name, number, line = found.groups()
@@ -96,9 +98,10 @@ def grep(call: Call, *, pattern: str, path: str = ".", include: str | None = Non
             below = (re.sub(_BINARY_NOTICE, "", below) if "\n" in below else below)[1:]
             shown = prefix[:-1] if file else prefix + escape(below[1:])
             rows = by_file.setdefault(shown, []) if in_sight is None or in_sight(below) else []
+            start = f'{{"path":{encode_basestring(shown)},"lineNumber":'
         text = (line[:-1] if line.endswith(b"\r") else line).decode("utf-8", "replace")
-        rows.append({"path": shown, "lineNumber": int(number), "line": text})
-    return {"matches": [row for shown in sorted(by_file) for row in by_file[shown]]}
+        rows.append(f'{start}{int(number)},"line":{encode_basestring(text)}}}')
+    return with_rows({}, "matches", [row for shown in sorted(by_file) for row in by_file[shown]])
 
 
 def _check_length(pattern: str, limit: int) -> None:
