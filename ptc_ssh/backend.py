@@ -97,7 +97,6 @@ class Backend:
             from ptc_ssh.runtime.runtime import Runtime
 
             self._runtimes[language] = Runtime(self.link, language)
-            self._runtimes[language].warm()
         return self._runtimes[language]
 
     def forward_port(

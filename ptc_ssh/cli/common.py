@@ -1,6 +1,7 @@
 """What the commands share: choosing the backend, and ending with one line and the right status."""
 
 import functools
+import gc
 import os
 import signal
 import sys
@@ -90,6 +91,7 @@ def run_async(work: Coroutine[Any, Any, int | None]) -> NoReturn:
         if not isinstance(_first(error), PtcError | OSError):
             raise
         fail(_first(error))
+    gc.freeze()  # Python would spend a tenth of a second collecting what the end of the process frees anyway.
     sys.exit(status or 0)
 
 

@@ -49,16 +49,16 @@ def command(
         raise click.UsageError("give the program once: as FILE, as -c CODE, or as - for standard input")
 
     async def main() -> int:
-        from ptc_ssh.runtime.types import Omitted
-        from ptc_ssh.session.session import Session
+        backend = options.connect()
+        backend.runtime(language)
+        async with backend, with_mcp_servers(registry, options):
+            # Imported while the host starts the program's process.
+            from ptc_ssh.runtime.types import Omitted
+            from ptc_ssh.session.session import Session
 
-        async with (
-            options.connect() as backend,
-            with_mcp_servers(registry, options),
-            Session(backend, registry, language=language, approver=terminal_approver()) as session,
-        ):
-            on_log = None if as_json else _show
-            result = await session.run_code(program, timeout_ms=timeout_ms or Omitted.OMITTED, on_log=on_log)
+            async with Session(backend, registry, language=language, approver=terminal_approver()) as session:
+                on_log = None if as_json else _show
+                result = await session.run_code(program, timeout_ms=timeout_ms or Omitted.OMITTED, on_log=on_log)
         if as_json:
             _show(json.dumps(_as_json(result), ensure_ascii=False))
         elif result.error:

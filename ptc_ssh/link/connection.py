@@ -62,9 +62,12 @@ class Connection:
         """Whether this process stood still for so long that the helper may have gone, or be about to, unnoticed."""
         return time.time() - self._renewed_at > self._config.lease_s / 2
 
-    async def start(self) -> None:
+    async def start(self, requests: Sequence[bytes]) -> None:
+        """Nobody waits for the outcomes of `requests`."""
         config, name, lane = self._config, self._transport.name, Lane(self.endpoint.marker)
         describe = Call(self, encode({"op": "helper.host.describe", "params": {}}))
+        for request in requests:
+            Call(self, request)
         stdin = bootstrap.start_input(
             config,
             marker=self.endpoint.marker,

@@ -40,6 +40,7 @@ class Link:
         self._subscribers: list[Callable[[ConnectionEvent], None]] = []
         self._owners = itertools.count(1)
         self._used_owners: set[int] = set()
+        self._ahead: list[bytes] = []
         self._closed = False
         self._supplies = None
         if config.provision:
@@ -97,9 +98,7 @@ class Link:
         deliver: dict[str, int] | None = None,
     ) -> "Opening":
         """Use with `async with`. Leaving the block cancels the operation if it has not ended, and waits for it."""
-        request: dict[str, Any] = {"op": op, "params": params}
-        if policy is not None and policy is not self.config.sandbox:
-            request["policy"] = _plain(policy)
+        request = self._request(op, params, policy)
         if owner is not None:
             request["owner"] = owner
             self._used_owners.add(owner)
@@ -113,6 +112,14 @@ class Link:
     ) -> Any:
         async with self.open(op, params, policy=policy, owner=owner) as call:
             return await call.result()
+
+    def send_ahead(self, op: str, params: dict[str, Any], policy: SandboxPolicy) -> None:
+        """An operation that only saves a later one time. With no helper yet, it travels with the next one's start."""
+        request = encode(self._request(op, params, policy))
+        if self._connection is None or self._connection.ended:
+            self._ahead.append(request)
+        else:
+            Call(self._connection, request)
 
     def new_owner(self) -> int:
         """A key under which the host keeps one session's processes and files."""
@@ -155,6 +162,12 @@ class Link:
         assert self._connection is not None
         return Call(self._connection, request)
 
+    def _request(self, op: str, params: dict[str, Any], policy: SandboxPolicy | None) -> dict[str, Any]:
+        request: dict[str, Any] = {"op": op, "params": params}
+        if policy is not None and policy is not self.config.sandbox:
+            request["policy"] = _plain(policy)
+        return request
+
     async def _connect(self) -> None:
         if self._connection is not None:
             await self._connection.aclose()
@@ -166,7 +179,7 @@ class Link:
         last_stream = self._connection.endpoint.last_stream if self._connection else 0
         connection = Connection(self.config, self.transport, self._tell, last_stream)
         try:
-            await connection.start()
+            await connection.start(self._ahead)
         except BaseException:
             await connection.aclose()
             raise

@@ -1,7 +1,6 @@
 """Runs programs of one language on a backend's host, each in a fresh confined process."""
 
 import asyncio
-import contextlib
 import os
 import posixpath
 from typing import get_args
@@ -9,7 +8,7 @@ from typing import get_args
 import anyio
 
 from ptc_ssh.config.models import SandboxMode, SandboxPolicy
-from ptc_ssh.errors import ClosedError, PtcError
+from ptc_ssh.errors import ClosedError
 from ptc_ssh.link.link import Link
 from ptc_ssh.runtime.names import check_bindings
 from ptc_ssh.runtime.policy import narrowed
@@ -30,8 +29,8 @@ class Runtime:
         self._link = link
         self._policy = narrowed(config.sandbox, config.program_sandbox)
         self._runs: dict[asyncio.Task[RunResult], Run] = {}
-        self._warming: asyncio.Task[None] | None = None
         self._closed = False
+        link.send_ahead("programs.run.warm", {"language": language}, self._policy)
 
     def resolve(self, request: RunRequest) -> RunSpec:
         """Fill in the defaults and cap the timeout. The backend must have connected, for its workspace to be known."""
@@ -71,26 +70,13 @@ class Runtime:
                 await asyncio.wait([task])
             raise
 
-    def warm(self) -> None:
-        """If the link is up, have the host start this language's process now, so that the first run need not wait."""
-        if self._link.connected and not self._closed and (self._warming is None or self._warming.done()):
-            self._warming = asyncio.create_task(self._warm())
-
     async def aclose(self) -> None:
         """Abort every run and wait until their processes are gone."""
         self._closed = True
         for run in self._runs.values():
             run.stop(RunError("abort", "the runtime was closed"))
-        tasks: list[asyncio.Task[object]] = [*self._runs]
-        if self._warming:
-            self._warming.cancel()
-            tasks.append(self._warming)
-        if tasks:
-            await asyncio.wait(tasks)
-
-    async def _warm(self) -> None:
-        with contextlib.suppress(PtcError, OSError):  # the first run will report it
-            await self._link.call("programs.run.warm", {"language": self.language}, policy=self._policy)
+        if self._runs:
+            await asyncio.wait(self._runs)
 
     def _policy_for(self, sandbox: SandboxPolicy | SandboxMode | None) -> SandboxPolicy:
         """A mode keeps the programs' other settings."""

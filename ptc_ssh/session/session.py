@@ -85,7 +85,7 @@ class Session:
 
     async def __aenter__(self) -> Self:
         if self.registry.view().offers(RUN_CODE) and not self.one_shot:
-            self.backend.runtime(self.language)  # Warms a process, if the link is up.
+            self.backend.runtime(self.language)  # Warms a process.
         return self
 
     async def __aexit__(self, *_: object) -> None:
