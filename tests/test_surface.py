@@ -1,6 +1,5 @@
 """Pins what users' programs can name. After a deliberate change, run this file to rewrite `surface.txt`."""
 
-import dataclasses
 import importlib
 import inspect
 from pathlib import Path
@@ -40,10 +39,11 @@ def describe(name, thing):
     elif issubclass(thing, pydantic.BaseModel):
         yield f"{name}: {' '.join(thing.model_fields)}"
     else:
-        fields = [field.name for field in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
+        fields = list(vars(thing).get("__dataclass_fields__", ()))
         yield f"{name}: {' '.join(fields)}" if fields else name + signature(thing.__init__)
         for member, value in inspect.getmembers_static(thing):
-            if not member.startswith("_") and member not in fields and is_ours(getattr(value, "fget", value)):
+            function = getattr(value, "fget", getattr(value, "func", value))
+            if not member.startswith("_") and member not in fields and is_ours(function):
                 yield from describe(f"{name}.{member}", value)
 
 
