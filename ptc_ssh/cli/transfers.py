@@ -26,7 +26,8 @@ def transfer_command(name: str, method: Literal["upload", "download"], summary: 
 
 _RULES = (
     "The copy is named DST, and a folder is merged into one that is there. If DST is . or ends in a slash, "
-    "the copy goes inside it. Files with the same size and time are skipped."
+    "the copy goes inside it, and a SRC that ends in a slash stands for its contents. "
+    "Files with the same size and time are skipped."
 )
 
 

@@ -8,13 +8,14 @@ from remote_bootstrap.failures import Failure
 from remote_bootstrap.names import escape
 
 _FULL = "the file is unchanged; free some space on the host, then retry"
+_UNREAD = "this session has not read this file"
 _BY_ERRNO = {
     errno.ENOENT: ("FS_NOT_FOUND", "check the path, or look for it with glob"),
     errno.ELOOP: ("FS_NOT_FOUND", ""),
     errno.ENOTDIR: ("FS_NOT_DIRECTORY", ""),
     errno.EISDIR: ("FS_NOT_REGULAR_FILE", "name a file; glob lists those in a folder"),
     errno.EINVAL: ("FS_NOT_REGULAR_FILE", ""),
-    errno.EEXIST: ("FS_NOT_OBSERVED", "this session has not read it, so read it first, then retry"),
+    errno.EEXIST: ("FS_NOT_OBSERVED", "read it first, then retry"),
     errno.EACCES: ("FS_PERMISSION_DENIED", ""),
     errno.EPERM: ("FS_PERMISSION_DENIED", ""),
     errno.ENOSPC: ("FS_IO_ERROR", _FULL),
@@ -38,4 +39,5 @@ class Reporting:
         if isinstance(error, OSError) and error.errno:
             code, advice = _BY_ERRNO.get(error.errno, ("FS_IO_ERROR", ""))
             where = f"{escape(str(error.filename))}: " if error.filename else ""
-            raise Failure(code, f"{where}{error.strerror}" + (advice and f"; {advice}")) from None
+            cause = _UNREAD if error.errno == errno.EEXIST else error.strerror
+            raise Failure(code, f"{where}{cause}" + (advice and f"; {advice}")) from None

@@ -42,9 +42,7 @@ def _seen(call: Call) -> _Seen:
     return call.owner.state("files seen", _Seen)
 
 
-def read(
-    call: Call, *, file_path: str, offset: int = 1, limit: int | None = None, encoding: str | None = None
-) -> Json:
+def read(call: Call, *, file_path: str, offset: int = 1, limit: int | None = None, encoding: str | None = None) -> Json:
     """With no `limit`, all the rest of the file or an error."""
     max_bytes = call.helper.settings["max_read_bytes"]
     seen = _seen(call)
