@@ -13,8 +13,9 @@ from ptc_ssh.errors import AuthenticationError
 from ptc_ssh.transport.login import Login
 from ptc_ssh.transport.prompts import PromptKind
 
+# With no answer it waits until `ssh` has been ended, since `ssh` takes a failure for an empty password.
 _CLIENT = """
-import os, socket, sys
+import os, select, socket, sys
 if os.environ.get("SSH_ASKPASS_PROMPT") != "none":
     with socket.socket(socket.AF_UNIX) as link:
         link.connect(sys.argv[1])
@@ -22,7 +23,10 @@ if os.environ.get("SSH_ASKPASS_PROMPT") != "none":
         link.shutdown(socket.SHUT_WR)
         answer = link.makefile("rb").read()
     sys.stdout.buffer.write(answer)
-    sys.exit(not answer)
+    if not answer:
+        output = select.poll()
+        output.register(1, select.POLLHUP)
+        output.poll()
 """
 
 
@@ -69,10 +73,9 @@ async def _answer(
             text = (await reader.read()).decode(errors="replace")
             kind = _kind(text)
             answer = await login.ask(host, kind, text, echo=kind == "host-key")
-            if answer is not None:
-                writer.write(f"{answer}\n".encode())
-            elif kind in ("password", "challenge"):
+            if answer is None and kind in ("password", "challenge"):
                 raise AuthenticationError(f"{host} asked for a password or a code, and none was given.")
+            writer.write(f"{answer or ''}\n".encode())
         finally:
             writer.close()
 
