@@ -40,6 +40,11 @@ class Calls:
         self._turns = 0
         self._on_host: set[Call] = set()
 
+    @property
+    def has_unread_outcome(self) -> bool:
+        """Whether the copy of a result has come, and the task that waits for it has yet to run."""
+        return any(call.done for call in self._on_host)
+
     def submit(self, frame: CallFrame) -> None:
         self._dispatchers[frame.global_name].submit(_ProgramCall(self, frame))
 

@@ -7,6 +7,7 @@ over the budget, a frame after `done`, and a success whose process could not be 
 import asyncio
 import contextvars
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 from ptc_ssh.errors import PtcError, SandboxUnavailableError
@@ -41,6 +42,7 @@ class Run:
         self._call: Call | None = None
         self._exit: Exit | None = None
         self._stderr = b""
+        self._unread: list[bytes] = []
         self._outcome: DoneFrame | None = None
         self._callback_error: Exception | None = None
         self._stopped: asyncio.Future[None] = self._loop.create_future()
@@ -147,7 +149,18 @@ class Run:
         self._output.feed(2, data)
 
     def _on_control(self, data: bytes) -> None:
-        for frame in self._control.receive(data):
+        """A result that the program has had is committed first: what a listener does then governs the next call."""
+        self._unread.append(data)
+        if len(self._unread) > 1:
+            return
+        if self._calls.has_unread_outcome:
+            self._loop.call_soon(self._guarded, self._read_control)
+        else:
+            self._read_control()
+
+    def _read_control(self) -> None:
+        chunks, self._unread = self._unread, []
+        for frame in chain.from_iterable(map(self._control.receive, chunks)):
             if isinstance(frame, CallFrame):
                 # A busy loop may not have come to the timer yet.
                 if self._deadline is not None and self._loop.time() >= self._deadline:

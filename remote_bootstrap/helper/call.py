@@ -158,6 +158,11 @@ class Call:
             descriptors.close_all(self._wakeup or ())
             self._wakeup = None
 
+    def wait_until_sent(self) -> None:
+        """After `finish`: a large outcome may still be waiting for the link."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._stream.closed or self.helper.closing)
+
     def _has_unsent_data(self) -> bool:
         return any(port.queued for port in self._stream.ports.values() if port.number)
 

@@ -51,7 +51,11 @@ class Helper:
         self._owners: dict[int | None, Owner] = {}
         self._sandboxes: dict[str, Sandbox] = {}
         self._operations: dict[str, Callable[..., Any]] = {}
-        self.default_sandbox = self.sandbox(settings["sandbox"])
+        try:
+            self.default_sandbox = self.sandbox(settings["sandbox"])
+        except BaseException:
+            self.state.remove()
+            raise
 
     @property
     def grace(self) -> float:
@@ -127,9 +131,9 @@ class Helper:
         except BaseException as raised:
             error = failures.to_wire(raised)
         delivery = self.deliveries.get(request["deliver"]["run"]) if "deliver" in request else None
-        # The client's copy goes first, so that it is ahead of whatever the program does next.
         call.finish(encode({"error": error}) if value is None else b'{"value":%s}' % value)
         if delivery is not None:
+            call.wait_until_sent()  # The client's copy must be ahead of whatever the program does next.
             delivery.hand_over(request["deliver"], value, error)
         if call.afterwards is not None:
             try:

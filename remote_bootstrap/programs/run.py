@@ -40,9 +40,10 @@ def run(call: Call, *, language: str, cwd: str, timeout_ms: float | None) -> dic
     word, ended_by = "", None
     try:
         delivery.begin(escape(folder))
-        call.pump_in(_CONTROL, os.dup(control))
-        for port, fd in ((_CONTROL, control), (1, stdout), (2, stderr)):
+        # The program comes last, so that what it prints before a call is not overtaken by the call.
+        for port, fd in ((1, stdout), (2, stderr), (_CONTROL, os.dup(control))):
             call.pump_out(port, fd)
+        call.pump_in(_CONTROL, control)
         ended_by = _wait(call, keeper, deadline)
         if ended_by:
             keeper.tell("kill")

@@ -1,9 +1,10 @@
 import gc
 import logging
+import shutil
 
 import pytest
 
-from tests.support.network import Watched, new_mark
+from tests.support.network import Watched, helper_folders, new_mark
 from tests.support.relay import Relay
 
 ROUTES = {
@@ -20,6 +21,13 @@ def _nothing_is_logged(caplog):
     gc.collect(1)
     said = [record for phase in ("call", "teardown") for record in caplog.get_records(phase)]
     assert not [record.getMessage() for record in said if record.levelno >= logging.WARNING]
+
+
+@pytest.fixture(autouse=True)
+def _no_earlier_folders(host):
+    """Helpers that other tests killed left their folders, which the product sweeps only after a minute."""
+    for folder in helper_folders(host):
+        shutil.rmtree(folder)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import pytest
 
 from ptc_ssh import ConfigError, SandboxUnavailableError
 from tests.support.confined import output, program, put, readers_of, sh
+from tests.support.network import helper_folders
 
 pytestmark = pytest.mark.once
 
@@ -44,11 +45,15 @@ async def test_a_bubblewrap_that_confined_work_could_have_written_is_not_run(con
     assert not (workspace / "ran").exists()
 
 
-async def test_a_hide_that_would_not_hold_is_refused(connect):
+async def test_a_hide_that_would_not_hold_is_refused(connect, host):
+    folders = helper_folders(host)
     with pytest.raises(ConfigError, match="wildcards"):
         await connect(sandbox={"hide": ["*.env"]})
+    backend = await connect(sandbox={"hide": ["/"]})
     with pytest.raises(SandboxUnavailableError, match="cannot hide /"):
-        await sh(await connect(sandbox={"hide": ["/"]}), "true")
+        await sh(backend, "true")
+    await backend.aclose()
+    assert set(helper_folders(host)) - set(folders) == set()
 
 
 async def test_a_read_only_default_opens_no_part_of_a_hidden_folder(connect, host, home):
