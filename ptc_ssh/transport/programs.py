@@ -28,11 +28,17 @@ async def run_program(argv: Sequence[str]) -> tuple[int, bytes, bytes]:
     try:
         output, errors = await process.communicate()
     except BaseException:
-        with suppress(ProcessLookupError):
-            process.kill()
+        _signal(process.pid, process.returncode, signal.SIGKILL)
         await process.wait()
         raise
     return await process.wait(), output, errors
+
+
+def _signal(pid: int, returncode: int | None, number: int) -> None:
+    """asyncio's own methods would reap a child that has just exited, and its watcher then warns."""
+    if returncode is None:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
 
 
 class Program(asyncio.SubprocessProtocol):
@@ -69,10 +75,7 @@ class Program(asyncio.SubprocessProtocol):
         self._stdin.close()
 
     def terminate(self) -> None:
-        # The transport's own method would reap a child that has just exited, and asyncio's watcher then warns.
-        if self._process.get_returncode() is None:
-            with suppress(ProcessLookupError):
-                os.kill(self._process.get_pid(), signal.SIGTERM)
+        _signal(self._process.get_pid(), self._process.get_returncode(), signal.SIGTERM)
 
     async def stop(self, patience_s: float = 0) -> None:
         """Wait `patience_s` for it to exit, then make it."""
