@@ -1,5 +1,6 @@
 """The `ptc-ssh` command. A subcommand's module is loaded only when it runs, which keeps start-up short."""
 
+import gc
 import importlib
 
 import click
@@ -28,6 +29,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
+        gc.set_threshold(50_000)  # Imports make objects that last, and collecting among them takes a tenth of the start.
         command: click.Command = importlib.import_module(f"ptc_ssh.cli.{cmd_name}").command
         return command
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any
 
+import anyio.lowlevel
+
 from ptc_ssh.config.models import BackendConfig
 from ptc_ssh.errors import BootstrapError, ClosedError, LinkLostError, PtcError, UnreachableError
 from ptc_ssh.link import bootstrap
@@ -86,6 +88,7 @@ class Connection:
         self._spawn(self._beat())
         lane.listen(self._received, self._lane_closed)
         try:
+            await anyio.lowlevel.checkpoint()  # anyio's first use takes 20 ms, which costs nothing while the host works.
             self.host = self.rejoiner.host = HostInfo.model_validate(await describe.result())
         except (PtcError, OSError, ValueError) as error:
             why = self.rejoiner.trouble or error

@@ -60,9 +60,9 @@ class Calls:
         self._send(call_id, self._control.failure, message.encode("utf-8", "backslashreplace").decode())
 
     async def run_on_host(
-        self, call_id: int, op: str, params: dict[str, Any], policy: SandboxPolicy | None, owner: int | None
+        self, call_id: int, op: str, params: dict[str, Any], policy: SandboxPolicy | None, owner: int | None, copy: bool
     ) -> Any:
-        deliver = {"run": self.run.id, "turn": self._turns, "id": call_id}
+        deliver = {"run": self.run.id, "turn": self._turns, "id": call_id, "copy": copy}
         try:
             opening = self._link.open(op, params, policy=policy, owner=owner, deliver=deliver)
         except (OperationError, ValueError) as error:
@@ -138,9 +138,9 @@ class _ProgramCall:
         self._calls.fail(self._id, message)
 
     async def run_on_host(
-        self, op: str, params: dict[str, Any], *, policy: SandboxPolicy | None, owner: int | None
+        self, op: str, params: dict[str, Any], *, policy: SandboxPolicy | None, owner: int | None, copy: bool = True
     ) -> Any:
-        return await self._calls.run_on_host(self._id, op, params, policy, owner)
+        return await self._calls.run_on_host(self._id, op, params, policy, owner, copy)
 
 
 class _Functions(Dispatcher):

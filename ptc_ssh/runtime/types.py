@@ -61,9 +61,11 @@ class ProgramCall(Protocol):
     def fail(self, message: str) -> None: ...
 
     async def run_on_host(
-        self, op: str, params: dict[str, Any], *, policy: SandboxPolicy | None, owner: int | None
+        self, op: str, params: dict[str, Any], *, policy: SandboxPolicy | None, owner: int | None, copy: bool = True
     ) -> Any:
         """Have the helper run `op` and hand its outcome straight to the program; return or raise a copy of it.
+
+        Without `copy`, a value stays on the host and this returns `None`.
 
         The program gets such outcomes in the order of these calls. When the run ends, an operation that is still
         under way raises `OperationError` with the code `ABORTED`; one that had finished still gives its outcome.

@@ -130,8 +130,10 @@ class Helper:
             value = encode(self._run(call, request))
         except BaseException as raised:
             error = failures.to_wire(raised)
-        delivery = self.deliveries.get(request["deliver"]["run"]) if "deliver" in request else None
-        call.finish(encode({"error": error}) if value is None else b'{"value":%s}' % value)
+        deliver = request.get("deliver")
+        delivery = self.deliveries.get(deliver["run"]) if deliver else None
+        copy = b"null" if deliver and not deliver["copy"] else value
+        call.finish(encode({"error": error}) if value is None else b'{"value":%s}' % copy)
         if delivery is not None:
             call.wait_until_sent()  # The client's copy must be ahead of whatever the program does next.
             delivery.hand_over(request["deliver"], value, error)

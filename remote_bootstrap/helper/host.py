@@ -48,10 +48,6 @@ def _settle_in(helper: Helper) -> None:
         survival.secure()
 
 
-def confinement(call: Call) -> dict[str, Any]:
-    return call.sandbox.facts()
-
-
 def environment(call: Call) -> dict[str, Any]:
     variables = call.sandbox.environment()
     return {

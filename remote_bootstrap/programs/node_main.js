@@ -14,6 +14,7 @@ const SHOW_ALL = { depth: MAX_DEPTH, maxArrayLength: null, maxStringLength: null
 const { parse, stringify } = JSON; // bound now, since a program may patch them
 const { writeSync } = fs;
 const exit = process.reallyExit.bind(process);
+const kill = process.kill.bind(process, process.pid, "SIGKILL");
 
 // ---- Lossless JSON. JSON.stringify would drop `undefined`, turn NaN into null and round 2 ** 60.
 
@@ -175,7 +176,7 @@ function log(text) {
 
 function finish(fields) {
   send(`{"type":"done"${fields}}`);
-  exit(0);
+  kill(); // Node's own exit would first spend milliseconds on winding up its threads
 }
 
 function fail(kind, message) {

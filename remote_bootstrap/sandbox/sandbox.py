@@ -49,6 +49,7 @@ class Sandbox:
         self._spawner: Resident | None = None
         self._residents: list[Resident] = []
         self._facts: tuple[Layout, dict[str, Any]] | None = None
+        self._latest: Layout | None = None
         self._closed = False
 
     @property
@@ -56,7 +57,8 @@ class Sandbox:
         if self._planner is None:
             return self._open
         with self._planning:
-            return self._planner.current()
+            layout = self._latest = self._planner.current()
+        return layout
 
     @property
     def mechanism(self) -> Mechanism:
@@ -69,9 +71,10 @@ class Sandbox:
             return self._mechanism
 
     def facts(self) -> dict[str, Any]:
-        if not self.confined:
+        """As of the latest layout that work was given."""
+        if self._planner is None:
             return {"mode": FULL_ACCESS}
-        layout = self.layout
+        layout = self._latest or self.layout
         if self._facts is None or self._facts[0] is not layout:
             gaps = [escape(gap) for gap in self.mechanism.gaps(layout)]
             facts = {"mode": layout.mode, "backend": self.mechanism.name, "gaps": gaps}

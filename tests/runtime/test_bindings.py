@@ -159,7 +159,7 @@ async def test_the_helper_hands_outcomes_to_the_program_and_a_copy_to_the_client
     bad_cwd = ["programs.run.run", {"language": "python", "cwd": "/absent", "timeout_ms": None}]
     facts, message = await programs.value(
         f"""
-        facts = await asyncio.gather(*(host.run(["helper.host.confinement", {{}}]) for _ in range(300)))
+        facts = await asyncio.gather(*(host.run(["helper.host.environment", {{}}]) for _ in range(300)))
         try:
             await host.run({bad_cwd})
         except HostError as error:
@@ -167,12 +167,12 @@ async def test_the_helper_hands_outcomes_to_the_program_and_a_copy_to_the_client
         """,
         f"""
         const None = null;
-        const ask = () => host.run(["helper.host.confinement", {{}}]);
+        const ask = () => host.run(["helper.host.environment", {{}}]);
         const facts = await Promise.all(Array.from({{ length: 300 }}, ask));
         return [facts, await host.run({bad_cwd}).catch((error) => error instanceof HostError && error.message)];
         """,
         bindings=bindings,
     )
     *copies, failure = dispatcher.copies
-    assert facts == copies and facts[0]["mode"] == "workspace-write" and len(facts) == 300
+    assert facts == copies and "PATH" in facts[0]["variables"] and len(facts) == 300
     assert isinstance(failure, OperationError) and failure.message == message
