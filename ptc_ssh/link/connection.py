@@ -88,7 +88,7 @@ class Connection:
         self._spawn(self._beat())
         lane.listen(self._received, self._lane_closed)
         try:
-            await anyio.lowlevel.checkpoint()  # anyio's first use takes 20 ms, which costs nothing while the host works.
+            await anyio.lowlevel.checkpoint()  # anyio's first use takes 20 ms, which is free while the host works.
             self.host = self.rejoiner.host = HostInfo.model_validate(await describe.result())
         except (PtcError, OSError, ValueError) as error:
             why = self.rejoiner.trouble or error
