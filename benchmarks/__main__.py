@@ -13,7 +13,7 @@ from benchmarks.peers import bare_asyncssh
 from tests.support.host import Host
 from tests.support.relay import Relay
 
-for module in ("operations", "programs", "transfers", "memory", "interfaces", "wide"):
+for module in ("operations", "programs", "transfers", "memory", "interfaces", "wide", "profile"):
     importlib.import_module(f"benchmarks.{module}")
 
 
@@ -54,7 +54,8 @@ def main(cases, rtt, write_docs):
             for rtt_ms in at if not cases or function.__name__ in cases else ():
                 rows += asyncio.run(measure(function, host, rtt_ms, undelayed)) if rtt_ms in (0, *rtt) else []
     verdicts = [row.met for row in rows if row.met is not None]
-    click.echo(f"\n{sum(verdicts)} of {len(verdicts)} targets met.")
+    beyond = sum(row.met is False and row.beyond_floor for row in rows)
+    click.echo(f"\n{sum(verdicts)} of {len(verdicts)} targets met. {beyond} of the rest lie beyond the floor.")
     if write_docs:
         report.write_docs(rows)
 

@@ -42,6 +42,11 @@ class Row:
     rtt_ms: int = 0
     sizes: dict[str, list[float]] | None = None
     """For a row about growth: each interface's time at the usual size, and at ten times it."""
+    cpu: list[float] | None = None
+    """For a row of the profile: the milliseconds of the client, sshd, the helper and the work itself."""
+    floor: float | None = None
+    """The same job on bare asyncssh, with nothing of ours at either end."""
+    beyond_floor: bool = False
 
     @property
     def ratio(self):
@@ -57,6 +62,7 @@ class Row:
 
     def at_least(self, times):
         self.target, self.met = f"{times:.3g}x the peer", self.ratio >= times
+        self.beyond_floor = self.floor is not None and self.theirs / self.floor < times
         return self
 
     def at_most(self, limit):
@@ -144,9 +150,9 @@ async def median(work, repeats, **options):
 
 
 def versus(work, figures, unit="ms"):
-    """The row for a race in which we ran as `ours`."""
+    """The row for a race in which we ran as `ours`, and perhaps the floor as `floor`."""
     peers = dict(figures)
-    return Row(work, peers.pop("ours"), unit).beside(peers)
+    return Row(work, peers.pop("ours"), unit, floor=peers.pop("floor", None)).beside(peers)
 
 
 async def value_of(session, code):

@@ -18,10 +18,15 @@ DEPENDENCIES = "import anyio, asyncssh, click, jsonschema_rs, orjson, pydantic.m
 
 
 @asynccontextmanager
-async def over_mcp(site, *arguments):
-    """Gives a function that calls a tool through `ptc-ssh mcp` and the official client."""
+async def over_mcp(site, *arguments, checking=False):
+    """Gives a function that calls a tool through `ptc-ssh mcp` and the official client.
+
+    With `checking`, the client validates each result against its schema, in pure Python.
+    """
     command, *rest = site.cli("mcp", *arguments)
-    async with mcp.Client(mcp.StdioServerParameters(command=command, args=rest)) as client:
+    async with mcp.Client(
+        mcp.StdioServerParameters(command=command, args=rest), validate_tool_results=checking
+    ) as client:
 
         async def call_tool(name, **arguments):
             result = await client.call_tool(name, arguments)
@@ -53,15 +58,22 @@ def quietly(*argv, **options):
 @case(at=(0,))
 async def overheads(site):
     site.put("small", b"a line of some source file\n" * 150)
-    async with site.session() as session, over_facade(site) as blocking, over_mcp(site) as remote:
+    async with (
+        site.session() as session,
+        over_facade(site) as blocking,
+        over_mcp(site) as remote,
+        over_mcp(site, checking=True) as checked,
+    ):
         contenders = {
             "library": lambda: call(session, "read", file_path="small"),
             "facade": lambda: blocking("read", file_path="small"),
             "mcp": lambda: remote("read", file_path="small"),
+            "checked": lambda: checked("read", file_path="small"),
         }
         figures = await race(contenders, 500)
     yield Row("The blocking facade adds to a `read`", figures["facade"] - figures["library"]).at_most(0.3)
     yield Row("MCP adds to a `read`, its client included", figures["mcp"] - figures["library"]).at_most(3)
+    yield Row("The same with the client's schema check on", figures["checked"] - figures["library"])
 
 
 @case(at=(0, 40))
@@ -72,7 +84,7 @@ async def command_line(site):
         "ssh": lambda: quietly("ssh", "-nF", site.ssh_config, site.host.alias, "true"),
         "help": lambda: quietly(CLI, "--help"),
     }
-    figures = await race(contenders, 10)
+    figures = await race(contenders, 20)
     if not site.rtt_ms:
         yield Row("`ptc-ssh --help`", figures["help"]).at_most(100)
     allowed = {"imports + `ssh HOST true` + 100 ms": figures["imports"] + figures["ssh"] + 100}

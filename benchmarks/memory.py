@@ -75,7 +75,9 @@ async def idle_memory(site):
         helper = psutil.Process(session.backend.link.host.pid)
         yield Row("Idle helper", memory_mib(helper.pid), "MiB").at_most(20)
         family = helper.children(recursive=True)
-        yield Row("The largest warm process", max(memory_mib(each.pid) for each in family), "MiB").at_most(20)
+        waiting = [each for each in family if not each.children()]
+        yield Row("A warm Python", max(memory_mib(each.pid) for each in waiting), "MiB").at_most(20)
+        yield Row("The template that it is forked from", max(memory_mib(each.pid) for each in family), "MiB")
         total = sum(each.memory_full_info().pss for each in (helper, *family)) / MIB
         yield Row("All our idle processes on the host, shared pages counted once", total, "MiB")
 

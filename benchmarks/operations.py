@@ -7,7 +7,7 @@ import time
 
 from benchmarks.harness import Row, case, median, once, race, versus
 from benchmarks.peer_side import BWRAP
-from benchmarks.peers import Execnet, Mitogen, OpenSsh, bare_asyncssh
+from benchmarks.peers import Execnet, Mitogen, OpenSsh, bare_asyncssh, floor_loop
 
 
 @case()
@@ -34,7 +34,12 @@ async def connecting(site):
 async def operations(site):
     data = os.urandom(4096)
     path = str(site.put("small", data))
-    async with site.connect() as backend, bare_asyncssh(site) as bare, bare.start_sftp_client() as sftp:
+    async with (
+        site.connect() as backend,
+        bare_asyncssh(site) as bare,
+        bare.start_sftp_client() as sftp,
+        floor_loop(site, path) as floor,
+    ):
         with Execnet(site) as execnet, Mitogen(site) as mitogen, OpenSsh(site) as openssh:
 
             def transports(*call):
@@ -48,14 +53,17 @@ async def operations(site):
                 "ours": lambda: backend.subprocess.run(["echo", "hi"]),
                 "asyncssh": lambda: bare.run(f"{BWRAP} echo hi"),
                 "OpenSSH": lambda: openssh.run(f"{BWRAP} echo hi"),
+                "floor": lambda: floor(b"echo"),
                 **transports("run", "echo", "hi"),
             }
             yield versus("Sandboxed `echo hi`", await race(echo, site.repeats(100))).judged(site, 3)
 
             read = {"ours": lambda: backend.fs.read_bytes(path), "asyncssh": sftp_read, **transports("read", path)}
+            read["floor"] = lambda: floor(b"read")
             yield versus("Read 4 KiB", await race(read, site.repeats(500))).judged(site, 2)
 
             write = {"ours": lambda: backend.fs.write_bytes(path, data), **transports("write", path, data)}
+            write["floor"] = lambda: floor(data)
             figures = await race({**write, "disk": lambda: _durable_write(site, data)}, site.repeats(200))
             figures["ours"] -= figures.pop("disk")
             yield versus("Write 4 KiB, less the disk's own time", figures).judged(site, 1.6)

@@ -5,7 +5,7 @@ import statistics
 
 import ptc_ssh
 from benchmarks.harness import Row, case, median, race, value_of, versus
-from benchmarks.peers import Execnet, bare_asyncssh
+from benchmarks.peers import Execnet, bare_asyncssh, floor_loop
 from tests.support.tools import tool_path
 
 TIMED_CALLS = """
@@ -17,6 +17,8 @@ for i in range({count}):
     times.append(time.perf_counter() - start)
 """
 BATCHES = "for _ in range(10):\n    await asyncio.gather(*(tools.echo(value=i) for i in range(100)))"
+IN_TURN = "for n in range(200):\n    await tools.read(file_path=f'file{n}')"
+GATHERED = "files = await asyncio.gather(*(tools.read(file_path=f'file{n}') for n in range(200)))"
 PEER_BATCHES = """
 for _ in range(10):
     for i in range(100):
@@ -38,22 +40,30 @@ def echo_registry():
     return registry
 
 
+def put_sources(site):
+    return [str(site.put(f"file{number}", b"a line of some source file\n" * 150)) for number in range(200)]
+
+
 @case()
 async def starting_programs(site):
     async with (
         site.connect(node=tool_path("node/bin/node")) as backend,
         ptc_ssh.Session(backend) as python,
         ptc_ssh.Session(backend, language="typescript") as typescript,
+        floor_loop(site) as floor,
     ):
         with Execnet(site) as execnet:
             contenders = {
                 "ours": lambda: value_of(python, "return 1"),
                 "execnet + bwrap": lambda: execnet.program("channel.send(1)"),
             }
-            typed = {"typescript": lambda: value_of(typescript, "const one: number = 1; return one")}
-            paused = await race(contenders | typed, site.repeats(20), pause=0.25)
-            in_typescript = paused.pop("typescript")
-            yield versus("`return 1` after a pause", paused).judged(site, 51 / 4)
+            others = {
+                "typescript": lambda: value_of(typescript, "const one: number = 1; return one"),
+                "floor": lambda: floor(b"program"),
+            }
+            paused = await race(contenders | others, site.repeats(30), pause=0.25)
+            in_typescript, least = paused.pop("typescript"), paused.pop("floor")
+            yield versus("`return 1` after a pause", paused | {"floor": least}).judged(site, 51 / 4)
             yield versus("The same in TypeScript", paused | {"ours": in_typescript}).judged(site, 51 / 15)
             yield versus("`return 1` back to back", await race(contenders, site.repeats(75))).judged(site, 51 / 8)
 
@@ -83,16 +93,14 @@ async def local_calls(site):
 
 @case(at=(0, 40))
 async def built_in_calls(site):
-    paths = [str(site.put(f"file{number}", b"a line of some source file\n" * 150)) for number in range(200)]
-    in_turn = "for n in range(200):\n    await tools.read(file_path=f'file{n}')"
-    gathered = "files = await asyncio.gather(*(tools.read(file_path=f'file{n}') for n in range(200)))"
+    paths = put_sources(site)
     async with site.session() as session:
         await value_of(session, "pass")
         await asyncio.sleep(0.1)
         if site.rtt_ms:
-            elapsed = await median(lambda: value_of(session, in_turn), 1, warm_up=False)
+            elapsed = await median(lambda: value_of(session, IN_TURN), 1, warm_up=False)
             yield Row("200 `tools.read` in turn", elapsed).within(site, 201)
-            elapsed = await median(lambda: value_of(session, gathered), 5)
+            elapsed = await median(lambda: value_of(session, GATHERED), 5)
             yield Row("200 `tools.read` gathered", elapsed).at_most(10 * site.ping_ms)
             return
         async with bare_asyncssh(site) as bare, bare.start_sftp_client() as sftp:
@@ -102,7 +110,7 @@ async def built_in_calls(site):
                     async with sftp.open(path, "rb") as file:
                         await file.read()
 
-            ours = {"ours": lambda: value_of(session, in_turn), "gathered": lambda: value_of(session, gathered)}
+            ours = {"ours": lambda: value_of(session, IN_TURN), "gathered": lambda: value_of(session, GATHERED)}
             figures = await race({**ours, "SFTP loop": sftp_loop}, 10)
     together = figures.pop("gathered")
     yield versus("200 `tools.read` in turn", figures).at_least(294 / 250)

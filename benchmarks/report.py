@@ -5,10 +5,11 @@ import math
 from pathlib import Path
 
 DOCS = Path(__file__).parent.parent / "docs"
-HEADER = "| Work | RTT | Ours | Fastest peer | Target | Measured | Met |\n|---|--:|--:|---|---|---|---|"
+HEADER = "| Work | RTT | Ours | Fastest peer | Floor | Target | Measured | Met |\n|---|--:|--:|---|--:|---|---|---|"
 
 INTERFACES = "library", "facade", "CLI", "MCP"
 GROWTH_HEADER = "| Usual size | Library | Facade | CLI | MCP | Worst growth | Met |\n|---|--:|--:|--:|--:|--:|---|"
+PROFILE_HEADER = "| Work | Elapsed | Client | sshd | Helper | The work |\n|---|--:|--:|--:|--:|--:|"
 
 
 def _figure(value):
@@ -16,13 +17,16 @@ def _figure(value):
 
 
 def line(row):
-    verdict = {True: "yes", False: "**no**", None: ""}[row.met]
-    if row.sizes:
+    verdict = {True: "yes", False: "beyond the floor" if row.beyond_floor else "**no**", None: ""}[row.met]
+    if row.cpu:
+        cells = row.work, *map(_figure, (row.ours, *row.cpu))
+    elif row.sizes:
         times = (" / ".join(map(_figure, row.sizes.get(interface, ()))) for interface in INTERFACES)
         cells = row.work, *times, row.measured, verdict
     else:
         peer = f"{row.peer}, {_figure(row.theirs)} {row.unit}" if row.peer else ""
-        cells = row.work, row.rtt_ms, f"{_figure(row.ours)} {row.unit}", peer, row.target, row.measured, verdict
+        ours, floor = f"{_figure(row.ours)} {row.unit}", _figure(row.floor) if row.floor and not row.rtt_ms else ""
+        cells = row.work, row.rtt_ms, ours, peer, floor, row.target, row.measured, verdict
     return f"| {' | '.join(map(str, cells))} |"
 
 
@@ -61,8 +65,14 @@ def write_docs(rows):
     (DOCS / "performance.svg").write_text(chart(rows))
     page = DOCS / "performance.md"
     text = page.read_text()
-    for name, header, growth in (("figures", HEADER, False), ("growth", GROWTH_HEADER, True)):
-        table = "\n".join([header, *(line(row) for row in rows if bool(row.sizes) == growth), ""])
+    tables = {}
+    for row in rows:
+        name = "profile" if row.cpu else "growth" if row.sizes else f"{row.rtt_ms} ms"
+        tables.setdefault(name, [{"profile": PROFILE_HEADER, "growth": GROWTH_HEADER}.get(name, HEADER)]).append(
+            line(row)
+        )
+    for name, lines in tables.items():
+        table = "\n".join([*lines, ""])
         before, rest = text.split(f"<!-- {name} -->\n")
         text = f"{before}<!-- {name} -->\n{table}{rest[rest.index('<!-- end -->') :]}"
     page.write_text(text)

@@ -68,7 +68,11 @@ async def every_tool(site):
             await timed("terminal_close", **terminal)
     for name, samples in times.items():
         row = Row(f"The `{name}` tool", statistics.median(samples))
-        yield row.within(site, 1) if site.rtt_ms else row
+        if site.rtt_ms:
+            row.within(site, 1).measured += f"; {site.undelayed[row.work]:.1f} ms at 0 ms"
+            yield row
+        else:
+            site.undelayed[row.work] = row.ours
 
 
 def _jobs(site, scale):
