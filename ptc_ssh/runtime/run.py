@@ -94,7 +94,9 @@ class Run:
                 call.on_data(1, lambda data: in_context(self._guarded, self._output.feed, 1, data))
                 call.on_data(2, lambda data: in_context(self._guarded, self._on_stderr, data))
                 call.on_data(CONTROL_PORT, lambda data: in_context(self._guarded, self._on_control, data))
-                self._exit = checked(Exit, await call.result())
+                ending = await call.result()
+            self._guarded(self._read_control)
+            self._exit = checked(Exit, ending)
             if not self._outcome:
                 self.stop(exit_error(self._exit, spec, self._link.config, self._stderr))
         except ProtocolViolation as violation:

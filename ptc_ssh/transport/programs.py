@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 import signal
-from asyncio.subprocess import DEVNULL, PIPE
+from asyncio.subprocess import PIPE
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Self, cast
@@ -23,26 +23,22 @@ def printable(text: bytes | str) -> str:
 
 
 async def run_program(argv: Sequence[str]) -> tuple[int, bytes, bytes]:
-    """Exit status, stdout and stderr. Cancelling kills the program."""
-    process = await asyncio.create_subprocess_exec(*argv, stdin=DEVNULL, stdout=PIPE, stderr=PIPE)
+    """Exit status, stdout and stderr. Cancelling ends the program."""
+    output, errors = bytearray(), bytearray()
+    program = await Program.start(argv, os.environ, on_stdout=output.extend, on_stderr=errors.extend)
     try:
-        output, errors = await process.communicate()
-    except BaseException:
-        _signal(process.pid, process.returncode, signal.SIGKILL)
-        await process.wait()
+        program.end_input()
+        return await asyncio.shield(program.ended), bytes(output), bytes(errors)
+    except asyncio.CancelledError:
+        await program.stop()
         raise
-    return await process.wait(), output, errors
-
-
-def _signal(pid: int, returncode: int | None, number: int) -> None:
-    """asyncio's own methods would reap a child that has just exited, and its watcher then warns."""
-    if returncode is None:
-        with suppress(ProcessLookupError):
-            os.kill(pid, number)
 
 
 class Program(asyncio.SubprocessProtocol):
-    """A long-lived child. It keeps the end of its stderr, to explain a failure."""
+    """A child process. It keeps the end of its stderr, to explain a failure.
+
+    asyncio's own ways to end a child reap one that has just exited, and its watcher then warns, so they are avoided.
+    """
 
     def __init__(self, on_stdout: Callable[[bytes], None] | None, on_stderr: Callable[[bytes], None] | None) -> None:
         self.stderr = b""
@@ -62,9 +58,16 @@ class Program(asyncio.SubprocessProtocol):
         on_stdout: Callable[[bytes], None] | None = None,
         on_stderr: Callable[[bytes], None] | None = None,
     ) -> Self:
-        _, program = await asyncio.get_running_loop().subprocess_exec(
-            lambda: cls(on_stdout, on_stderr), *_IGNORING_INTERRUPTS, *argv, stdin=stdio, stdout=stdio, env=env
+        loop, program = asyncio.get_running_loop(), cls(on_stdout, on_stderr)
+        starting = loop.create_task(
+            loop.subprocess_exec(lambda: program, *_IGNORING_INTERRUPTS, *argv, stdin=stdio, stdout=stdio, env=env)
         )
+        try:
+            await asyncio.shield(starting)
+        except asyncio.CancelledError:
+            await starting
+            await program.stop()
+            raise
         return program
 
     def write(self, data: bytes) -> None:
@@ -75,7 +78,7 @@ class Program(asyncio.SubprocessProtocol):
         self._stdin.close()
 
     def terminate(self) -> None:
-        _signal(self._process.get_pid(), self._process.get_returncode(), signal.SIGTERM)
+        self._signal(signal.SIGTERM)
 
     async def stop(self, patience_s: float = 0) -> None:
         """Wait `patience_s` for it to exit, then make it."""
@@ -85,8 +88,13 @@ class Program(asyncio.SubprocessProtocol):
             self.terminate()
             await asyncio.wait([self.ended], timeout=1)
         finally:
-            self._process.close()
+            self._signal(signal.SIGKILL)
         await asyncio.wait([self.ended], timeout=1)
+
+    def _signal(self, number: int) -> None:
+        if self._process.get_returncode() is None:
+            with suppress(ProcessLookupError):
+                os.kill(self._process.get_pid(), number)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._process = cast(asyncio.SubprocessTransport, transport)

@@ -202,7 +202,8 @@ async def test_the_wait_for_approval_counts_and_the_timeout_says_so(backend, wor
         return await asyncio.sleep(60, True)
 
     async with Session(backend, registry, approver=slow) as session:
-        result = await session.run_code('await tools.bash(command="touch ran")', timeout_ms=1000)
+        await session.run_code("pass")  # so that the deadline does not go on starting Python
+        result = await session.run_code('await tools.bash(command="touch ran")', timeout_ms=2000)
     assert result.error.kind == "timeout"
     assert re.search(r"\d\.\d s went on waiting for approval", result.error.message)
     assert not (workspace / "ran").exists()

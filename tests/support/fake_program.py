@@ -30,7 +30,7 @@ class FakeCall:
         self._program.answered.append(self)
         self.answer.set_result(("error", message))
 
-    async def run_on_host(self, op, params, *, policy, owner):
+    async def run_on_host(self, op, params, *, policy, owner, copy):
         self.answer.set_result(("direct", params))
         return await self._program.host(params)
 
