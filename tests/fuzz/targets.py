@@ -60,7 +60,7 @@ def _hostile_frames(choices, endpoint, kinds):
     decoder = frames.Decoder(MARKER)
     while choices.more:
         kind, port = choices.pick(kinds), choices.pick([0, 0, 0, 1, 1, 2, PORTS - 1]) + near(0) % 256 * PORTS
-        stream = near(endpoint.last_stream + (kind == frames.OPEN))
+        stream = near(endpoint.last_stream + (kind == frames.OPEN)) % 2**32
         payload = _message(choices, choices.pick(REPLIES)) if port == 0 else choices.some_bytes()
         if port == 2 and kind == frames.DATA:
             payload = bytes(frames.MAX_PAYLOAD)
