@@ -47,6 +47,12 @@ def _own_settings(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.getbasetemp() / "no-config"))
 
 
+@pytest.fixture
+def empty_home(monkeypatch, tmp_path):
+    """`LoopbackServer` logs in as whoever runs the tests, and would run their start-up files."""
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+
 @pytest.fixture(scope="session")
 def host():
     with Host() as host:

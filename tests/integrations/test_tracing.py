@@ -36,7 +36,7 @@ async def test_a_run_and_its_calls_are_spans_under_the_callers(backend, spans):
     assert not any("hunter2" in span.to_json() for span in spans())
 
 
-async def test_a_reconnect_is_a_span(spans):
+async def test_a_reconnect_is_a_span(spans, empty_home):
     async with LoopbackServer() as server, ptc_ssh.connect(server.config) as backend:
         watched = Watched(backend)
         server.drop_connections()

@@ -55,7 +55,7 @@ async def test_it_admits_only_its_own_key(lab):
 
 
 @pytest.mark.parametrize("backend", ["bubblewrap", "landlock"])
-async def test_confined_work_survives_a_drop_and_cannot_read_the_key(client, backend):
+async def test_confined_work_survives_a_drop_and_cannot_read_the_key(client, backend, empty_home):
     async with LoopbackServer() as server:
         key = re.search(r"IdentityFile (.*)", read(server.config.ssh_config))[1]
         async with ptc_ssh.connect(server.config, sandbox={"backend": backend}, transport=client) as host:
