@@ -121,7 +121,8 @@ async def test_work_under_a_killed_resident_carries_on_or_says_that_it_was_kille
     while above != helper:
         running = asyncio.create_task(command() if kind == "command" else program())
         [sleeper] = await eventually(lambda: sleepers(mark))
-        victim, above = sleeper.parents()[len(endings) : len(endings) + 2]
+        parents = sleeper.parents()
+        victim, above = parents[: parents.index(helper) + 1][len(endings) : len(endings) + 2]
         victim.kill()
         if not (await asyncio.wait([running], timeout=0.3 if endings else None))[0]:
             with suppress(psutil.NoSuchProcess):
