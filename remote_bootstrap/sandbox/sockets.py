@@ -25,19 +25,24 @@ class OutsideSockets:
             listening = set(_LISTENING.findall(table.read()))
         if listening != self._known.keys():
             fresh = {key: self._files(os.fsdecode(key[1])) for key in listening - self._known.keys()}
-            inside = _held_by(residents) if any(fresh.values()) else set()
-            fresh.update({key: [] for key in fresh if f"socket:[{int(key[0])}]" in inside})
-            self._known = {key: fresh.get(key, self._known.get(key, [])) for key in listening}
+            inside = set(tree.descendants(residents)) if residents and any(fresh.values()) else set()
+            held = _held_by(inside)
+            self._known = {key: paths for key, paths in self._known.items() if key in listening}
+            for key, files in fresh.items():
+                is_ours = f"socket:[{int(key[0])}]" in held
+                # The folder of a process inside says nothing of where one outside has bound the same name.
+                self._known[key] = [] if is_ours else [path for pid, path in files if pid not in inside]
             self._paths = frozenset(path for paths in self._known.values() for path in paths)
         return self._paths
 
-    def _files(self, address: str) -> list[str]:
+    def _files(self, address: str) -> list[tuple[int, str]]:
+        """The files that an address may mean, each with the process whose folder it is taken from, or 0."""
         if not address.startswith("/"):  # The table does not say from which folder.
-            names = [f"/proc/{pid}/cwd/{address}" for pid in tree.everyone()]
+            names = {pid: f"/proc/{pid}/cwd/{address}" for pid in tree.everyone()}
         else:  # ssh binds its control socket under a longer, temporary name and then links it into place.
-            names = [address if os.path.lexists(address) else address.rpartition(".")[0]]
-        paths = {os.path.realpath(name) for name in names if is_reachable(name)}
-        return [path for path in paths if not any(is_within(path, folder) for folder in self._allowed)]
+            names = {0: address if os.path.lexists(address) else address.rpartition(".")[0]}
+        files = [(pid, os.path.realpath(name)) for pid, name in names.items() if is_reachable(name)]
+        return [(pid, path) for pid, path in files if not any(is_within(path, folder) for folder in self._allowed)]
 
 
 def is_reachable(path: str) -> bool:
@@ -47,12 +52,16 @@ def is_reachable(path: str) -> bool:
         return False
 
 
-def _held_by(residents: list[int]) -> set[str]:
+def _held_by(pids: set[int]) -> set[str]:
     held = set()
-    for pid in tree.descendants(residents) if residents else ():
+    for pid in pids:
         try:
-            for fd in os.listdir(f"/proc/{pid}/fd"):
-                held.add(os.readlink(f"/proc/{pid}/fd/{fd}"))
+            descriptors = os.listdir(f"/proc/{pid}/fd")
         except OSError:
             continue
+        for fd in descriptors:
+            try:
+                held.add(os.readlink(f"/proc/{pid}/fd/{fd}"))
+            except OSError:  # A busy server closes some while we look.
+                continue
     return held

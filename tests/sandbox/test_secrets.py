@@ -101,9 +101,13 @@ async def test_outside_sockets_are_unreachable_or_the_gap_is_told(connect, combi
             assert "sandbox.unhide" in refused.sandbox.advice
         assert await succeeds(await connect(sandbox={"unhide": [str(early)]}), connecting(early))
 
-    serve = "import socket, time; s = socket.socket(socket.AF_UNIX); s.bind('own'); s.listen(); time.sleep(600)"
-    await output(backend, f'python3 -c "{serve}" >/dev/null 2>&1 & until [ -S own ]; do sleep 0.01; done; sleep 0.05')
-    assert await succeeds(backend, connecting("own")), "a server of the sandbox's own stays reachable"
+
+async def test_a_server_of_the_sandbox_stays_reachable_beside_an_outside_namesake(backend, host, monkeypatch):
+    serve = "from socket import *; s = socket(AF_UNIX); s.bind('own'); s.listen(); open('up', 'w'); s.accept()"
+    monkeypatch.chdir(host.new_workspace())
+    await output(backend, f'python3 -c "{serve}" >/dev/null 2>&1 & until [ -e up ]; do sleep 0.01; done')
+    with dummy_socket(host, Path("own")):
+        assert await succeeds(backend, connecting("own"))
 
 
 async def test_our_own_folder_is_hidden_but_spill_files_are_readable(backend):
