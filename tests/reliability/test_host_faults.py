@@ -123,7 +123,10 @@ async def test_work_under_a_killed_resident_carries_on_or_says_that_it_was_kille
         [sleeper] = await eventually(lambda: sleepers(mark))
         parents = sleeper.parents()
         victim, above = parents[: parents.index(helper) + 1][len(endings) : len(endings) + 2]
+        is_last_inside = above.name() == "bwrap"
         victim.kill()
+        if is_last_inside:  # Until bubblewrap has gone too, the next run would be one more that the kill takes along.
+            await eventually(lambda: is_gone(above))  # noqa: B023
         if not (await asyncio.wait([running], timeout=0.3 if endings else None))[0]:
             with suppress(psutil.NoSuchProcess):
                 sleeper.terminate()

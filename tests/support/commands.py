@@ -49,4 +49,5 @@ async def error_of(session, name, /, **arguments):
 
 def sleepers(mark):
     """The `sleep MARK` processes on the machine. Pids differ inside a sandbox, so tests count these instead."""
+    psutil.process_iter.cache_clear()  # Pids come round in a long run, and an entry would stand for an earlier process.
     return [process for process in psutil.process_iter(["cmdline"]) if process.info["cmdline"] == ["sleep", mark]]
