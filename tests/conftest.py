@@ -62,9 +62,9 @@ def host():
 @pytest.fixture
 def workspace(host):
     """Fails the test if it leaves a process of the account behind."""
-    before = set(leaks.processes_of(host.uid))
+    before = set(leaks.processes_of(host))
     yield host.new_workspace()
-    left = leaks.end(leaks.settle(lambda: set(leaks.processes_of(host.uid)) - before))
+    left = leaks.end(leaks.settle(lambda: set(leaks.processes_of(host)) - before))
     assert not left, f"processes were left behind: {left}"
 
 

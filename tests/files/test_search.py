@@ -178,7 +178,9 @@ async def test_the_tools_cap_what_is_shown_but_not_the_value(connect, put, works
 
 
 @pytest.mark.both_sandboxes
-async def test_a_runaway_search_is_killed(connect, put, workspace):
+async def test_a_runaway_search_is_killed(connect, combination, put, workspace):
+    if combination.sandbox == "landlock" and os.getuid() != 0:
+        pytest.skip("needs root, to see the folder of a process that forbids inspection")
     put({"slow/file": "a" * 100})
     fs = (await connect(env=NO_RIPGREP, search_timeout_ms=1000)).fs
 

@@ -16,9 +16,9 @@ def _strict_host():
 def site(_strict_host):
     """A host with an empty home that allows one channel, no SFTP and no forwarding. No process may be left on it."""
     host = _strict_host
-    before = set(leaks.processes_of(host.uid))
+    before = set(leaks.processes_of(host))
     yield host
-    left = leaks.end(leaks.settle(lambda: set(leaks.processes_of(host.uid)) - before))
+    left = leaks.end(leaks.settle(lambda: set(leaks.processes_of(host)) - before))
     empty_home(host)
     assert not left, f"processes were left behind: {left}"
 

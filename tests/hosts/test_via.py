@@ -24,7 +24,7 @@ def other(site):
     """A second account, which the first may become."""
     with throwaway_account() as account, sudo_rule(site, account.name):
         yield account
-        assert not leaks.settle(lambda: leaks.processes_of(account.uid))
+        assert not leaks.settle(lambda: leaks.processes_of(account))
 
 
 def into(container):

@@ -4,6 +4,7 @@ import os
 import shlex
 from dataclasses import dataclass
 
+from tests.support import leaks
 from tests.support.tools import tool_path
 
 
@@ -31,7 +32,9 @@ class Combination:
         """A launcher, so that a local helper too has the throwaway account's rights and home."""
         path = host.etc / f"python-{self}"
         if not path.exists():
-            become = f"setpriv --reuid {host.uid} --regid {host.gid} --clear-groups" if os.getuid() == 0 else ""
+            become = shlex.join(leaks.tagging(host.tag))
+            if os.getuid() == 0:
+                become += f" setpriv --reuid {host.uid} --regid {host.gid} --clear-groups"
             env = f"HOME={shlex.quote(str(host.home))} USER={host.user} SHELL=/bin/bash PATH=/usr/bin:/bin"
             path.write_text(f'#!/bin/sh\ncd /\nexec {become} env -i {env} {self.python} "$@"\n')
             path.chmod(0o755)

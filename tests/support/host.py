@@ -2,10 +2,12 @@
 
 import itertools
 import os
+import secrets
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
+from tests.support import leaks
 from tests.support.account import throwaway_account
 from tests.support.sshd import Sshd
 
@@ -28,6 +30,7 @@ class Host:
         self._shell = shell
         self._extra = sshd_config.splitlines() if isinstance(sshd_config, str) else list(sshd_config)
         self._numbers = itertools.count()
+        self.tag = 10**12 + secrets.randbelow(10**12)
 
     def __enter__(self):
         with ExitStack() as stack:
@@ -53,7 +56,8 @@ class Host:
                 f"AllowUsers {self.user}",
                 f"SetEnv HOME={self.home}",
             ]
-            self.sshd = Sshd(self.etc, settings)
+            self.sshd = Sshd(self.etc, settings, leaks.tagging(self.tag))
+            stack.callback(lambda: leaks.end(leaks.processes_of(self)))
             stack.callback(self.sshd.stop)
             self.sshd.start()
             self.port = self.sshd.port

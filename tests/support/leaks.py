@@ -7,19 +7,28 @@ from contextlib import suppress
 import psutil
 
 
-def processes_of(uid):
-    """The account's live processes. For the account that runs the tests, only what our sshd or we started."""
+def processes_of(host):
+    """The live processes of a host's or an account's own uid, and of those only its tagged ones if the uid is ours."""
     found = []
     for pid in psutil.pids():
         with suppress(OSError, psutil.Error):
             with open(f"/proc/{pid}/status") as file:
                 status = file.read()
-            if f"\nUid:\t{uid}\t" in status and "\nState:\tZ" not in status:
-                found.append(psutil.Process(pid))
-    if uid == os.getuid():
-        ours = set(psutil.Process().children(recursive=True))
-        return [process for process in found if process in ours]
+            if f"\nUid:\t{host.uid}\t" in status and "\nState:\tZ" not in status:
+                process = psutil.Process(pid)
+                if host.uid != os.getuid() or _has_tag(process, host.tag):
+                    found.append(process)
     return found
+
+
+def tagging(tag):
+    """A prefix for a command. The limit binds real-time processes alone, and passes to all that the command starts."""
+    return ["prlimit", f"--rttime={tag}:", "--"]
+
+
+def _has_tag(process, tag):
+    with open(f"/proc/{process.pid}/limits") as file:
+        return f" {tag} " in file.read() and "[listener]" not in " ".join(process.cmdline())
 
 
 def descriptors():

@@ -64,7 +64,7 @@ def is_gone(process):
 def work_of(host):
     """The account's processes, apart from sshd's own."""
     found = []
-    for process in leaks.processes_of(host.uid):
+    for process in leaks.processes_of(host):
         with suppress(psutil.Error):
             if not process.name().startswith("sshd"):
                 found.append(process)

@@ -27,12 +27,13 @@ def free_port():
 
 
 class Sshd:
-    """`settings` are sshd_config lines. `Subsystem none` leaves SFTP out."""
+    """`settings` are sshd_config lines. `Subsystem none` leaves SFTP out. `prefix` goes before the command."""
 
-    def __init__(self, folder, settings):
+    def __init__(self, folder, settings, prefix):
         self.port = None
         self.log = folder / "sshd.log"
         self._config = folder / "sshd_config"
+        self._prefix = prefix
         self._process = None
         lines = [*settings, *DEFAULTS]
         if "Subsystem none" in lines:
@@ -45,7 +46,7 @@ class Sshd:
         for _ in range(5):  # another process may take a free port before sshd binds it
             port = self.port or free_port()
             self.log.write_text("")
-            command = ["/usr/sbin/sshd", "-D", "-f", self._config, "-E", self.log, "-p", str(port)]
+            command = [*self._prefix, "/usr/sbin/sshd", "-D", "-f", self._config, "-E", self.log, "-p", str(port)]
             with self.log.open("a") as log:
                 self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
             while self._process.poll() is None:
