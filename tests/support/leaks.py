@@ -8,7 +8,7 @@ import psutil
 
 
 def processes_of(host):
-    """The live processes of a host's or an account's own uid, and of those only its tagged ones if the uid is ours."""
+    """The live processes of its account. If that account also runs the tests, only those with its tag."""
     found = []
     for pid in psutil.pids():
         with suppress(OSError, psutil.Error):
