@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -88,10 +87,9 @@ class Lab(ExitStack):
     def agent(self, *keys, passphrase="", options=()):
         """Start an agent that holds `keys`, and return its socket."""
         socket = self.folder / f"agent{next(self._numbers)}"
-        process = self.enter_context(subprocess.Popen(["ssh-agent", "-D", "-a", socket], stdout=subprocess.DEVNULL))
+        process = self.enter_context(subprocess.Popen(["ssh-agent", "-D", "-a", socket], stdout=subprocess.PIPE))
         self.callback(process.terminate)
-        while not socket.exists():
-            time.sleep(0.002)
+        process.stdout.readline()  # It speaks once it listens; the socket's file is there sooner.
         askpass = self.file(f"#!/bin/sh\necho {passphrase}\n")
         askpass.chmod(0o700)
         env = {**os.environ, "SSH_AUTH_SOCK": str(socket), "SSH_ASKPASS": str(askpass), "SSH_ASKPASS_REQUIRE": "force"}
