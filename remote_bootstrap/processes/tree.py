@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 _RLIMIT_LOCKS = 10
 _ZOMBIE = b"Z"
+_GONE = -2
+_MAX_LOOKS = 20
 KILL_PATIENCE_S = 5
 """A process that is stuck in the kernel is given up on after this long."""
 
@@ -34,12 +36,27 @@ def set_own_tag(tag: int) -> None:
 def tag_of(pid: int) -> int:
     try:
         return resource.prlimit(pid, _RLIMIT_LOCKS)[0] if sys.platform == "linux" else -1
+    except ProcessLookupError:
+        return _GONE
     except OSError:
         return -1
 
 
 def everyone() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()] if sys.platform == "linux" else []
+
+
+def _group_by_tag() -> dict[int, list[int]]:
+    by_tag: dict[int, list[int]] = {}
+    seen: set[int] = set()
+    for _ in range(_MAX_LOOKS):
+        unseen = [pid for pid in everyone() if pid not in seen]
+        for pid in unseen:
+            by_tag.setdefault(tag_of(pid), []).append(pid)
+        if not by_tag.pop(_GONE, None):  # One that has gone since the listing may have left a child that is not in it.
+            break
+        seen.update(unseen)
+    return by_tag
 
 
 class _Census:
@@ -54,9 +71,7 @@ class _Census:
         asked_at = time.monotonic()
         with self._lock:
             if self._taken_at <= asked_at:
-                self._taken_at, self._by_tag = time.monotonic(), {}
-                for pid in everyone():
-                    self._by_tag.setdefault(tag_of(pid), []).append(pid)
+                self._taken_at, self._by_tag = time.monotonic(), _group_by_tag()
             by_tag = self._by_tag
         if len(tags) == 1:
             return by_tag.get(tags[0], [])
