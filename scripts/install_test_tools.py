@@ -10,10 +10,10 @@ from rattler import VirtualPackage, install, solve
 
 NODE_MODULES = ("typescript@latest", "@types/node@latest")
 PACKAGES = {
-    "node": "nodejs >=24",
+    "node": "nodejs 26.*",
     "python3.6": "python 3.6.*",
     "python3.8": "python 3.8.*",
-    "python3.13": "python 3.13.*",
+    "python3.15": "python 3.15.*",
 }
 
 

@@ -30,7 +30,7 @@ COMMAND = (
 
 _INTERPRETERS = (
     "python3",
-    *(f"python3.{minor}" for minor in range(14, 7, -1)),
+    *(f"python3.{minor}" for minor in range(15, 7, -1)),
     "python",
     "/usr/libexec/platform-python",
     "~/.local/share/ptc-ssh/python/bin/python3",

@@ -14,8 +14,8 @@ class Program(NamedTuple):
 
 
 PROGRAMS = {
-    "python": Program("python3", "python 3.13.*"),
-    "node": Program("node", "nodejs >=22.13"),
+    "python": Program("python3", "python 3.15.*"),
+    "node": Program("node", "nodejs 26.*"),
     "ripgrep": Program("rg", "ripgrep"),
     "bubblewrap": Program("bwrap", "bubblewrap"),
 }

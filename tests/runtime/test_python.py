@@ -128,7 +128,7 @@ async def test_process_pools_find_what_the_program_defines(python):
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("version", ["3.8", "3.13"])
+@pytest.mark.parametrize("version", ["3.8", "3.15"])
 async def test_a_workspace_venv_of_the_oldest_and_newest_python(connect, host, workspace, version):
     subprocess.run([tool_path(f"python{version}/bin/python3"), "-m", "venv", "--without-pip", workspace / "env"])
     (workspace / f"env/lib/python{version}/site-packages/installed.py").write_text("NAME = 'installed'")

@@ -43,6 +43,6 @@ class Combination:
 
 DEFAULT = Combination("asyncssh", "bubblewrap")
 LANDLOCK = Combination("asyncssh", "landlock", "3.8")
-SMOKE = (DEFAULT, LANDLOCK, Combination("local", "bubblewrap", "3.13"), Combination("openssh", "landlock"))
+SMOKE = (DEFAULT, LANDLOCK, Combination("local", "bubblewrap", "3.15"), Combination("openssh", "landlock"))
 # Every transport with every sandbox, and every Python with every sandbox.
-EVERY = (*SMOKE, Combination("local", "landlock", "3.13"), Combination("openssh", "bubblewrap", "3.8"))
+EVERY = (*SMOKE, Combination("local", "landlock", "3.15"), Combination("openssh", "bubblewrap", "3.8"))
