@@ -11,6 +11,7 @@ from rattler import VirtualPackage, install, solve
 NODE_MODULES = ("typescript@latest", "@types/node@latest")
 PACKAGES = {
     "node": "nodejs 26.*",
+    "node20": "nodejs 20.*",
     "python3.6": "python 3.6.*",
     "python3.8": "python 3.8.*",
     "python3.15": "python 3.15.*",

@@ -56,7 +56,7 @@ async def _list(options: BackendOptions, as_json: bool) -> int:
         rows.append((printable(job.id), printable(status), started, printable(job.cwd), printable(job.label)))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+        click.echo("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
     return 0
 
 

@@ -1,7 +1,5 @@
 """`ptc-ssh run`: one program, with the built-in tools and the user's own."""
 
-from __future__ import annotations
-
 import json
 from typing import TYPE_CHECKING, Any, BinaryIO
 

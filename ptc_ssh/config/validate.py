@@ -1,16 +1,14 @@
 """Validation that fails with one readable `ConfigError`."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from ptc_ssh.errors import ConfigError
 
-Model = TypeVar("Model", bound=BaseModel)
 
-
-def validate(model: type[Model], values: Mapping[str, Any], where: str = "") -> Model:
+def validate[Model: BaseModel](model: type[Model], values: Mapping[str, Any], where: str = "") -> Model:
     """Build `model`. `where` says where the values came from. No value is quoted, since it may be a secret."""
     try:
         return model.model_validate(values)

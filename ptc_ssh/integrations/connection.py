@@ -8,7 +8,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 from ptc_ssh.backend import Backend
 from ptc_ssh.config.load import resolve_config
@@ -16,9 +16,8 @@ from ptc_ssh.config.models import BackendConfig
 from ptc_ssh.sync import Blocking, portal
 from ptc_ssh.transport import PromptCallback
 
-T = TypeVar("T")
 Target = str | BackendConfig | Backend | Blocking | None
-Work = Callable[[Backend], Coroutine[Any, Any, T]]
+type Work[T] = Callable[[Backend], Coroutine[Any, Any, T]]
 
 _lock = threading.Lock()
 _shared: dict[object, Backend] = {}
@@ -53,11 +52,11 @@ class Connection:
     def backend(self) -> Backend:
         return self._place()[0]
 
-    async def run(self, work: Work[T]) -> T:
+    async def run[T](self, work: Work[T]) -> T:
         backend, loop = self._place()
         return await (work(backend) if loop is None else portal.await_on(loop, lambda: work(backend)))
 
-    def run_blocking(self, work: Work[T]) -> T:
+    def run_blocking[T](self, work: Work[T]) -> T:
         backend, loop = self._place()
         if loop is None:
             raise TypeError("a blocking call needs a target, or a backend from ptc_ssh.sync.connect()")

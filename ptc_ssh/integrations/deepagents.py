@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from ptc_ssh.backend import Backend
 from ptc_ssh.errors import OperationError
@@ -23,7 +23,6 @@ with needs_extra("deepagents"):
 
 __all__ = ["PtcSandbox"]
 
-T = TypeVar("T")
 
 _AT_ONCE = 32
 _TIMED_OUT = 124
@@ -134,7 +133,7 @@ async def _download_all(backend: Backend, paths: list[str]) -> list[FileDownload
     return await _overlapped(map(download, paths))
 
 
-async def _overlapped(works: Iterable[Awaitable[T]]) -> list[T]:
+async def _overlapped[T](works: Iterable[Awaitable[T]]) -> list[T]:
     """In order, with a bounded number under way."""
     numbered, results = enumerate(works), {}
 

@@ -24,7 +24,7 @@ class Carrier(Protocol):
     """What a call needs of its connection."""
 
     endpoint: Endpoint
-    calls: set["Call"]
+    calls: set[Call]
     up: bool
 
     def flush_soon(self) -> None: ...

@@ -46,7 +46,7 @@ class Lane:
             pass
         return bool(self.first)
 
-    def listen(self, on_frames: Callable[[Sequence[Frame]], None], on_close: Callable[["Lane"], None]) -> None:
+    def listen(self, on_frames: Callable[[Sequence[Frame]], None], on_close: Callable[[Lane], None]) -> None:
         self._on_frames, self._on_close = on_frames, on_close
         first, self.first = self.first, []
         on_frames(first)

@@ -96,7 +96,7 @@ class Link:
         policy: SandboxPolicy | None = None,
         owner: int | None = None,
         deliver: dict[str, int] | None = None,
-    ) -> "Opening":
+    ) -> Opening:
         """Use with `async with`. Leaving the block cancels the operation if it has not ended, and waits for it."""
         request = self._request(op, params, policy)
         if owner is not None:

@@ -32,7 +32,7 @@ def repack(path: Path, sha256: str | None, executable: str, out: IO[bytes]) -> N
         try:
             with tarfile.open(fileobj=file) as source, _create(out) as packed:
                 _copy(source, packed, executable, path)
-        except (tarfile.TarError, EOFError, lzma.LZMAError, zlib.error):
+        except tarfile.TarError, EOFError, lzma.LZMAError, zlib.error:
             raise failure(f"{path} is not a whole tar archive, plain or packed with gzip, bzip2 or xz.") from None
 
 

@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 
@@ -12,8 +12,6 @@ from ptc_ssh.errors import OperationError
 from ptc_ssh.link.call import Call
 from remote_bootstrap.failures import Failure
 from remote_bootstrap.files.parcels import Channel
-
-T = TypeVar("T")
 
 
 class _Bridge:
@@ -38,7 +36,7 @@ class _Bridge:
             if self._pending:
                 self._pending.cancel()
 
-    def _wait(self, start: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    def _wait[T](self, start: Callable[[], Coroutine[Any, Any, T]]) -> T:
         with self._lock:
             if self._stopped:
                 raise CancelledError
@@ -54,7 +52,8 @@ async def run_on_port(call: Call, work: Callable[[Channel], None]) -> Any:
     running = asyncio.wrap_future(pool.submit(work, Channel(bridge.read, bridge.write)))
     pool.shutdown(wait=False)
     try:
-        await asyncio.shield(running)
+        await asyncio.wait([running])  # `shield` would log how the work fails once it is stopped.
+        running.result()
     except EOFError:
         await call.result()  # which raises the cause, if the host has one
         raise OperationError("FS_BAD_TRANSFER", "the host ended the transfer before it was complete") from None

@@ -84,5 +84,5 @@ async def _send(reader: asyncio.StreamReader, call: Call) -> None:
         while not call.done and (data := await reader.read(CHUNK)):
             await call.write(1, data)
         call.end(1)
-    except (PtcError, OSError):
+    except PtcError, OSError:
         call.cancel()

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from ptc_ssh.errors import OperationError
-
-T = TypeVar("T")
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
@@ -17,7 +15,7 @@ class Reply(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-def checked(kind: type[T], value: Any) -> T:
+def checked[T](kind: type[T], value: Any) -> T:
     try:
         result: T = value if type(value) is kind else _adapter(kind).validate_python(value)
     except ValidationError as error:

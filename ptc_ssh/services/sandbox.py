@@ -28,6 +28,6 @@ async def explained(facts: SandboxFacts, errors: str, link: Link, policy: Sandbo
         return facts
     try:
         advice = await link.call("helper.host.denial", {"text": errors}, policy=policy)
-    except (PtcError, OSError):  # The work's own result matters more.
+    except PtcError, OSError:  # The work's own result matters more.
         return facts
     return replace(facts, denied=True, advice=advice[:1000]) if isinstance(advice, str) else facts

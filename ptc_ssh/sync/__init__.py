@@ -18,14 +18,14 @@ def blocking(target: Any) -> Blocking:
     return Blocking(target, target.caller.loop if isinstance(target, ToolContext) else portal.background_loop())
 
 
-def connect(target: "str | ptc_ssh.BackendConfig | None" = None, **options: Any) -> Blocking:
+def connect(target: str | ptc_ssh.BackendConfig | None = None, **options: Any) -> Blocking:
     """Like `ptc_ssh.connect`. Use `with`, or call `close`; what is still open when Python exits is closed then."""
     backend = _connect(target, **options)
     portal.close_at_exit(backend)
     return blocking(backend)
 
 
-def Session(backend: Blocking, registry: "ptc_ssh.ToolRegistry | None" = None, **options: Any) -> Blocking:
+def Session(backend: Blocking, registry: ptc_ssh.ToolRegistry | None = None, **options: Any) -> Blocking:
     """Like `ptc_ssh.Session`, on a blocking backend."""
     if not isinstance(backend, Blocking):
         raise TypeError("a blocking session needs a backend from ptc_ssh.sync.connect()")

@@ -5,13 +5,12 @@ import atexit
 import os
 import threading
 from collections.abc import Callable, Coroutine
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from ptc_ssh.backend import Backend
 from ptc_ssh.tools.threads import current_call, outlast
 
-T = TypeVar("T")
-Work = Callable[[], Coroutine[Any, Any, T]]
+type Work[T] = Callable[[], Coroutine[Any, Any, T]]
 
 _POLL_S = 0.05
 
@@ -41,10 +40,10 @@ def runs_here(loop: asyncio.AbstractEventLoop) -> bool:
     return asyncio._get_running_loop() is loop
 
 
-class _Job(Generic[T]):
+class _Job[T]:
     """A task of `loop`, in the caller's context."""
 
-    task: "asyncio.Task[T]"
+    task: asyncio.Task[T]
 
     def __init__(self, loop: asyncio.AbstractEventLoop, work: Work[T], on_done: Callable[[], object]) -> None:
         def start() -> None:
@@ -60,7 +59,7 @@ class _Job(Generic[T]):
         self._loop.call_soon_threadsafe(lambda: self.task.cancel())
 
 
-def block_on(loop: asyncio.AbstractEventLoop, work: Work[T], *, cleanup: bool = False) -> T:
+def block_on[T](loop: asyncio.AbstractEventLoop, work: Work[T], *, cleanup: bool = False) -> T:
     """Ctrl-C cancels `work`. In a tool's body so does the end of that call, unless `work` is `cleanup`."""
     call, done = None if cleanup else current_call.get(), threading.Event()
     job = _Job(loop, work, done.set)
@@ -76,7 +75,7 @@ def block_on(loop: asyncio.AbstractEventLoop, work: Work[T], *, cleanup: bool = 
     return job.task.result()
 
 
-async def await_on(loop: asyncio.AbstractEventLoop, work: Work[T]) -> T:
+async def await_on[T](loop: asyncio.AbstractEventLoop, work: Work[T]) -> T:
     here = asyncio.get_running_loop()
     if here is loop:
         return await work()

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ptc_ssh.config.models import SandboxPolicy
 from ptc_ssh.runtime.types import Cancellation, RunResult
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from ptc_ssh.backend import Backend
     from ptc_ssh.tools.registry import ToolRegistry
     from ptc_ssh.tools.tool import Tool
-
-T = TypeVar("T")
 
 
 class CallingSession(Protocol):
@@ -133,7 +131,7 @@ class ToolContext:
         """Run a program as the same agent. It takes the `timeout_ms`, `cwd` and `sandbox` of `Session.run_code`."""
         return await self.caller.session.run_code_within(self, code, **options)
 
-    def wait(self, work: Coroutine[Any, Any, T]) -> T:
+    def wait[T](self, work: Coroutine[Any, Any, T]) -> T:
         """From a blocking body: run `work`, such as a call of the backend, on the session's event loop.
 
         If this call is cancelled, so is `work`, and this raises `concurrent.futures.CancelledError`.
@@ -152,7 +150,7 @@ class ToolContext:
         for task in self._awaited:
             task.cancel()
 
-    async def _serve(self, work: Coroutine[Any, Any, T]) -> T:
+    async def _serve[T](self, work: Coroutine[Any, Any, T]) -> T:
         task = asyncio.create_task(work)
         if self.cancelled:
             task.cancel()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, Self, TypeVar, get_args, overload
+from typing import Any, Self, get_args, overload
 
 from ptc_ssh.config.validate import suggestion
 from ptc_ssh.tools.builtin import builtin_tools
@@ -12,8 +12,6 @@ from ptc_ssh.tools.decisions import Guard, PostExecuteHook, PreExecuteHook
 from ptc_ssh.tools.events import LogHook
 from ptc_ssh.tools.tool import RUN_CODE, BaseTool
 from ptc_ssh.tools.view import Hook, Mode, Stage, View
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Registration:
@@ -57,7 +55,7 @@ class ToolRegistry:
         self._mode: Mode | None
         self.mode = mode
 
-    def scope(self, name: str, *, mode: Mode | None = None) -> "ToolRegistry":
+    def scope(self, name: str, *, mode: Mode | None = None) -> ToolRegistry:
         """A registry for one agent. It inherits this one's tools, restrictions, hooks and mode, and adds its own."""
         child = ToolRegistry(name=name)
         child._parent = self
@@ -81,10 +79,10 @@ class ToolRegistry:
         return MappingProxyType(self.view().tools)
 
     @overload
-    def tool(self, function: Function, /) -> Function: ...
+    def tool[Function: Callable[..., Any]](self, function: Function, /) -> Function: ...
 
     @overload
-    def tool(
+    def tool[Function: Callable[..., Any]](
         self,
         /,
         *,
@@ -102,7 +100,7 @@ class ToolRegistry:
         """Register a function: its annotations give the schemas, and its docstring the description."""
         from ptc_ssh.tools.functions import tool_from_function
 
-        def register(function: Function) -> Function:
+        def register(function: Callable[..., Any]) -> Callable[..., Any]:
             self.add(tool_from_function(function, **options))
             return function
 

@@ -53,10 +53,11 @@ async def resolved(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
-async def outlast(future: "asyncio.Future[Any]", on_cancel: Callable[[], object] = lambda: None) -> None:
+async def outlast(future: asyncio.Future[Any], on_cancel: Callable[[], object] = lambda: None) -> None:
     """Wait until `future` is done, even if this task is cancelled meanwhile, and only then let that through."""
     try:
-        await asyncio.shield(future)
+        await asyncio.wait([future])  # `shield` would log a failure that follows the cancellation.
+        future.result()
     except asyncio.CancelledError:
         on_cancel()
         # A cancelled anyio scope cancels every await in it again, unless it is shielded.

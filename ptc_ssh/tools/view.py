@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from ptc_ssh.tools.tool import RUN_CODE, BaseTool
 
 Mode = Literal["both", "ptc", "native"]
 Stage = Literal["pre", "guard", "post", "log"]
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +21,7 @@ class Hook:
 class View:
     """It never changes: a change to a scope makes a new one, for that scope and those below it."""
 
-    parent: "View | None"
+    parent: View | None
     tools: Mapping[str, BaseTool]
     mode: Mode
     all_hooks: tuple[Hook, ...]
@@ -40,7 +39,7 @@ class View:
             return self.mode != "native"
         return self.mode != "ptc" and name in self.tools
 
-    def derive(self, key: object, compute: Callable[[], T]) -> T:
+    def derive[T](self, key: object, compute: Callable[[], T]) -> T:
         """Work out something that depends on the view alone, once."""
         if key not in self._derived:
             self._derived[key] = compute()

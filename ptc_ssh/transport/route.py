@@ -29,7 +29,7 @@ class Destination:
     jump: str | None = None
 
     @classmethod
-    def of(cls, config: BackendConfig, jump: str | None = None) -> "Destination":
+    def of(cls, config: BackendConfig, jump: str | None = None) -> Destination:
         if config.host is None:
             raise ConfigError("An ssh backend needs `host`.")
         path = config.ssh_config

@@ -81,7 +81,8 @@ def test_ctrl_c_and_a_cancellation_end_the_work(backend):
 
 def test_what_is_left_open_is_closed_at_exit_and_not_by_a_fork(cli):
     script = """
-import os, sys, ptc_ssh
+import os, sys, warnings, ptc_ssh
+warnings.filterwarnings("ignore", ".*multi-threaded, use of fork")
 backend = ptc_ssh.sync.connect()
 backend.subprocess.run(["sh", "-c", "sleep 7103 &"])
 if os.fork() == 0:

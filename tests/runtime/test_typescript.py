@@ -1,10 +1,9 @@
 """The TypeScript that models really write, on a current Node and on one too old to strip types."""
 
-import shutil
-
 import pytest
 
 from tests.support.programs import open_programs
+from tests.support.tools import tool_path
 
 MAIN = "async function main() {\n  return await lab.echo(1);\n}\n"
 
@@ -76,8 +75,8 @@ async def test_work_left_undone_is_noted(typescript):
 
 @pytest.mark.once
 async def test_an_old_node_runs_javascript_and_names_the_remedy_for_types(connect, host, workspace):
-    programs = await open_programs(connect, "typescript", node=shutil.which("node"))
-    assert await programs.value("return parseInt(process.versions.node)") < 22, "the system's Node must be an old one"
+    programs = await open_programs(connect, "typescript", node=tool_path("node20/bin/node"))
+    assert await programs.value("return parseInt(process.versions.node)") == 20
     await check_javascript(programs, host, workspace)
     for program in TYPED:
         assert "ptc-ssh provision node" in (await programs.failure("exception", program)).error.message

@@ -9,6 +9,7 @@ import pytest
 
 from ptc_ssh import Ask, Cancellation, Deny, Replace, ToolError, ToolRegistry
 from ptc_ssh.errors import ClosedError
+from ptc_ssh.tools.threads import outlast
 from tests.support.fake_program import add_tool, offline_session, settle
 
 
@@ -232,6 +233,17 @@ async def test_a_cancelled_thread_is_told_and_its_real_outcome_awaited(registry)
     add_tool(registry, "poll", poll)
     result = await offline_session(registry).call("poll", cancellation=handle)
     assert result.value == "saw it"
+
+
+async def test_work_that_fails_after_its_waiter_was_cancelled_logs_nothing(caplog):
+    failing = asyncio.get_running_loop().create_future()
+    waiting = asyncio.create_task(outlast(failing))
+    await settle()
+    waiting.cancel()
+    await settle()
+    failing.set_exception(ValueError("late"))
+    await asyncio.wait([waiting])
+    assert waiting.cancelled() and not caplog.records
 
 
 async def test_cancelling_a_thread_cancels_what_it_waits_on(registry, trace):

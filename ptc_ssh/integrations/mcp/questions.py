@@ -26,7 +26,7 @@ _SHOWN_BYTES = 20_000
 class Question:
     request: ApprovalRequest
     host: str
-    verdict: "asyncio.Future[bool]"
+    verdict: asyncio.Future[bool]
 
     @property
     def message(self) -> str:

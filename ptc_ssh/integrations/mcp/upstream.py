@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from typing import TypeVar
 
 import anyio
 import httpx2
@@ -19,8 +18,6 @@ from ptc_ssh.errors import ConfigError
 from ptc_ssh.tools.results import ToolError
 from ptc_ssh.tools.threads import outlast
 
-T = TypeVar("T")
-
 
 class Upstream:
     """Its errors may reach a program on the host, so they never quote the address, a header or the environment."""
@@ -32,7 +29,7 @@ class Upstream:
         self._held: _Held | None = None
         self._tasks: set[asyncio.Task[None]] = set()
 
-    async def request(self, send: Callable[[Client], Awaitable[T]]) -> T:
+    async def request[T](self, send: Callable[[Client], Awaitable[T]]) -> T:
         if self._held is None or self._held.released.is_set():
             self._held = _Held()
             task = asyncio.create_task(self._hold(self._held))
@@ -44,7 +41,7 @@ class Upstream:
             raise self._failure(f"did not start: {held.problem}", "MCP_UNAVAILABLE")
         try:
             return await send(held.client)
-        except (ConnectionClosedError, SessionNotFoundError):
+        except ConnectionClosedError, SessionNotFoundError:
             held.release()
             problem = "went away, so the outcome is unknown. The next call connects afresh"
             raise self._failure(problem, "MCP_UNAVAILABLE") from None
@@ -58,7 +55,7 @@ class Upstream:
             self._held.release()
         await outlast(asyncio.gather(*self._tasks), lambda: None)
 
-    async def _hold(self, held: "_Held") -> None:
+    async def _hold(self, held: _Held) -> None:
         """The client is a task group, which has to end in the task that began it and takes that task down with it."""
         try:
             with held.starting:

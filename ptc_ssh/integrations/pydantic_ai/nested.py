@@ -4,14 +4,14 @@ import asyncio
 import contextvars
 from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import replace
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_ai import AbstractToolset, BinaryContent, RunContext
 from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ModelRetry, ToolFailed
 from pydantic_ai.messages import ToolCallPart, ToolReturn, is_multi_modal_content
 from pydantic_ai.tool_manager import ToolManager
-from pydantic_ai.tools import AgentDepsT, DeferredToolRequests, ToolApproved, ToolDenied
+from pydantic_ai.tools import DeferredToolRequests, ToolApproved, ToolDenied
 from pydantic_ai.toolsets import ToolsetTool
 from pydantic_core import to_jsonable_python
 
@@ -25,17 +25,15 @@ from ptc_ssh.tools.registry import ToolRegistry
 from ptc_ssh.tools.results import ToolError, ToolResult
 from ptc_ssh.tools.tool import RUN_CODE, Tool
 
-T = TypeVar("T")
 
-
-class NestedCalls(Generic[AgentDepsT]):
+class NestedCalls[Deps]:
     """Make it in the agent's task. `run` belongs on the backend's loop, from which each call comes back."""
 
     def __init__(
         self,
-        ctx: RunContext[AgentDepsT],
-        toolset: AbstractToolset[AgentDepsT],
-        tools: dict[str, ToolsetTool[AgentDepsT]],
+        ctx: RunContext[Deps],
+        toolset: AbstractToolset[Deps],
+        tools: dict[str, ToolsetTool[Deps]],
     ) -> None:
         assert ctx.tool_manager is not None
         self.fatal: Exception | None = None
@@ -71,7 +69,7 @@ class NestedCalls(Generic[AgentDepsT]):
         except ValidationError as error:
             problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
             raise ToolError(f"Bad arguments for {call.name}: {'; '.join(problems)}.", "INVALID_ARGS") from None
-        except (ApprovalRequired, CallDeferred):
+        except ApprovalRequired, CallDeferred:
             message = f"{call.name} did not run: it needs an answer that no HandleDeferredToolCalls capability gave."
             raise ToolError(message, "APPROVAL_UNAVAILABLE") from None
         except Exception as error:
@@ -105,7 +103,7 @@ class NestedCalls(Generic[AgentDepsT]):
         answer = results.approvals.get(part.tool_call_id) if results else None
         return answer is True or (isinstance(answer, ToolApproved) and answer.override_args is None)
 
-    async def _as_agent(self, function: Callable[[Any], Coroutine[Any, Any, T]], argument: Any) -> T:
+    async def _as_agent[T](self, function: Callable[[Any], Coroutine[Any, Any, T]], argument: Any) -> T:
         async def work() -> T:
             return await asyncio.create_task(function(argument), context=self._context.copy())
 

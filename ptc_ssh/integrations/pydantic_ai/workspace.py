@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 from pydantic_ai.workspaces import (
@@ -20,8 +20,6 @@ from ptc_ssh.errors import ClosedError, ConnectError, SandboxUnavailableError, U
 from ptc_ssh.integrations.connection import Connection, Target, Work
 from ptc_ssh.services.file_types import FileInfo
 from ptc_ssh.services.process_types import CollectedOutput
-
-T = TypeVar("T")
 
 PROVIDER = "ptc-ssh"
 _BEGINNING = 64 * 1024
@@ -107,7 +105,7 @@ class PtcWorkspaceBackend:
     async def copy(self, src: str, dst: str) -> None:
         await self._do(lambda backend: backend.fs.copy(src, dst))
 
-    async def _do(self, work: Work[T]) -> T:
+    async def _do[T](self, work: Work[T]) -> T:
         """What a retry cannot mend makes the workspace unavailable. An outage is left for the caller to retry."""
         try:
             return await self._connection.run(work)

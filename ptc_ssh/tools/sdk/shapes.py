@@ -23,23 +23,23 @@ class Constant:
 
 @dataclass(frozen=True)
 class ListOf:
-    item: "Shape"
+    item: Shape
 
 
 @dataclass(frozen=True)
 class MapOf:
-    value: "Shape"
+    value: Shape
 
 
 @dataclass(frozen=True)
 class OneOf:
-    options: tuple["Shape", ...]
+    options: tuple[Shape, ...]
 
 
 @dataclass(frozen=True)
 class Field:
     name: str
-    shape: "Shape"
+    shape: Shape
     required: bool
     doc: str
 
@@ -52,14 +52,14 @@ class Record:
     """Whether the schema gave it a name, or refers to it, so that it is declared once and not written in place."""
     doc: str
     fields: tuple[Field, ...] = field(default=(), repr=False)
-    extra: "Shape | None" = None
+    extra: Shape | None = None
     """The type of further keys, where the schema allows them in so many words."""
 
 
 @dataclass(frozen=True, eq=False)
 class Alias:
     hint: str
-    shape: "Shape"
+    shape: Shape
 
 
 Shape = Primitive | Constant | ListOf | MapOf | OneOf | Record | Alias
@@ -152,7 +152,7 @@ class Reader:
         try:
             for step in unquote(reference).split("/")[1:]:
                 target = target[int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")]
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             return None
         return target
 

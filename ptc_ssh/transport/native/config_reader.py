@@ -17,7 +17,7 @@ _PROXIES = {"proxycommand", "proxyjump"}
 _STEERING = ("host", "match", "include", "hostname", "user", "port", "tag")
 
 
-def _keep(reader: "_Reader", keyword: str, words: list[str]) -> None:
+def _keep(reader: _Reader, keyword: str, words: list[str]) -> None:
     values = words[:] if keyword in _LISTS else [" ".join(words)]
     words.clear()
     if keyword in _REPEATABLE:
@@ -34,7 +34,7 @@ class _EveryKeyword(dict[str, Any]):
 class _Reader(SSHClientConfig):
     _handlers = _EveryKeyword({keyword: SSHClientConfig._handlers[keyword] for keyword in _STEERING})
 
-    def __init__(self, last: "_Reader | None", *arguments: Any) -> None:
+    def __init__(self, last: _Reader | None, *arguments: Any) -> None:
         super().__init__(cast(SSHClientConfig, last), *arguments)
         self.values: dict[str, list[str]] = last.values if last else {}
 

@@ -43,7 +43,7 @@ class Credentials:
         self._login = login
         self._held: list[asyncssh.SSHKeyPair] = []
 
-    async def pairs(self) -> AsyncGenerator[asyncssh.SSHKeyPair, None]:
+    async def pairs(self) -> AsyncGenerator[asyncssh.SSHKeyPair]:
         await self._list_agent()
         files = [KeyFile(path, self._hop, self._login, self.notes) for path in self._identity_paths()]
         listed = [offer for path in self._hop.paths("certificatefile") if (offer := self._certified(path, files))]
@@ -101,7 +101,7 @@ class Credentials:
     def _certified(self, path: str, files: list[KeyFile]) -> Offer | None:
         try:
             certificate = asyncssh.import_certificate(Path(path).read_bytes())
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
         for held in self._held:
             if held.public_data == certificate.public_data:

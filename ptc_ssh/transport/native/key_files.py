@@ -93,5 +93,5 @@ def _read_public(path: str) -> asyncssh.SSHKey | None:
         with suppress(ValueError):
             return asyncssh.import_public_key(data)
         return asyncssh.import_public_key(b" ".join(data.split()[:2]))  # the comment may be in any encoding
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None

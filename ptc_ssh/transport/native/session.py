@@ -16,7 +16,7 @@ PACKET = 128 * 1024
 class Session(asyncssh.SSHClientSession[bytes]):
     """A transport's `Channel`."""
 
-    def __init__(self, wire: Wire, receiver: Receiver, on_end: Callable[["Session"], None]) -> None:
+    def __init__(self, wire: Wire, receiver: Receiver, on_end: Callable[[Session], None]) -> None:
         self.released = False
         self._wire = wire
         self._receiver = receiver
