@@ -80,7 +80,7 @@ def _show(line: str) -> None:
     click.echo(line, color=True)  # without `color`, click would strip a program's escape sequences
 
 
-def _as_json(result: RunResult) -> dict[str, Any]:
+def _as_json(result: "RunResult") -> dict[str, Any]:
     report: dict[str, Any] = {"logs": result.logs}
     if result.error:
         report["error"] = vars(result.error)

@@ -17,6 +17,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_POOL_PATIENCE_S = 1
 _UNFINISHED: Any = (io.IOBase.__base__, types.CoroutineType)  # the C base, since asking the abstract class is slow
 
 
@@ -33,6 +34,9 @@ class Ending:
             for child in sys.modules["multiprocessing.process"].active_children():
                 if not child.daemon:
                     child.kill()  # or multiprocessing's exit handler would wait for it
+            for thread in threading.enumerate():
+                if type(thread).__module__ == "concurrent.futures.process":
+                    thread.join(_POOL_PATIENCE_S)  # or a semaphore that it is releasing would be reported as leaked
         atexit._run_exitfuncs()
         self._visit_unfinished()
         # Archives and compressed files write their trailer when they are finalized.

@@ -113,7 +113,7 @@ async def check_pools(python, *methods):
         python.calls.clear()
         result = await python.run(POOL.format(method))
         assert (result.error, result.value) == (None, [0, 2, 4, 6]), result
-        assert sorted(result.logs) == [f"worker {n}" for n in range(4)]
+        assert sorted(result.logs) == [f"worker {n}" for n in range(4)], result.logs
         assert python.calls == [2, [0, 2, 4, 6]]
 
 
