@@ -2,7 +2,9 @@
 
 import asyncio
 import random
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.support.host import Host
@@ -45,7 +47,12 @@ def lane_processes(backend, host):
     """What each later login runs."""
     helper = helper_of(backend)
     ours = {helper, *helper.children(recursive=True)}
-    return [process for process in work_of(host) if process.name() == helper.name() and process not in ours]
+    found = []
+    for process in set(work_of(host)) - ours:
+        with suppress(psutil.NoSuchProcess):  # Lanes end while we look.
+            if process.name() == helper.name():
+                found.append(process)
+    return sorted(found, key=lambda process: process.pid)
 
 
 def lanes_of(backend):
