@@ -2,9 +2,7 @@
 
 import asyncio
 import random
-from contextlib import suppress
 
-import psutil
 import pytest
 
 from tests.support.host import Host
@@ -47,12 +45,7 @@ def lane_processes(backend, host):
     """What each later login runs."""
     helper = helper_of(backend)
     ours = {helper, *helper.children(recursive=True)}
-    found = []
-    for process in set(work_of(host)) - ours:
-        with suppress(psutil.NoSuchProcess):  # Lanes end while we look.
-            if process.name() == helper.name():
-                found.append(process)
-    return sorted(found, key=lambda process: process.pid)
+    return [process for process in work_of(host, helper.name()) if process not in ours]
 
 
 def lanes_of(backend):

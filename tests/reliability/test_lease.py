@@ -133,8 +133,8 @@ async def test_a_killed_helper_takes_its_work_with_it(dial, host, workspace, mar
     async with ptc_ssh.Session(watched.backend) as session:
         pending, helper = await start_work(session, mark), helper_of(watched.backend)
         if case == "in front of via":
-            ours = [parent for parent in helper.parents() if parent in work_of(host)]
-            helper = [parent for parent in ours if parent.name() == helper.name()][-1]
+            namesakes = work_of(host, helper.name())
+            helper = [parent for parent in helper.parents() if parent in namesakes][-1]
         helper.send_signal(number)
         await outcomes_are_unknown(*pending)
         await eventually(lambda: len(work_of(host)) <= 2 * (case == "behind via"))  # the first helper and its shell

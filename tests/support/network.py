@@ -61,12 +61,12 @@ def is_gone(process):
     return True
 
 
-def work_of(host):
-    """The account's processes, apart from sshd's own."""
+def work_of(host, name=None):
+    """The account's processes, apart from sshd's own. With `name`, only those so named."""
     found = []
     for process in leaks.processes_of(host):
         with suppress(psutil.Error):
-            if not process.name().startswith("sshd"):
+            if not (its_name := process.name()).startswith("sshd") and name in (None, its_name):
                 found.append(process)
     return found
 
