@@ -14,6 +14,7 @@ PACKAGES = {
     "node20": "nodejs 20.*",
     "python3.6": "python 3.6.*",
     "python3.8": "python 3.8.*",
+    "python3.13": "python 3.13.*",
     "python3.15": "python 3.15.*",
 }
 

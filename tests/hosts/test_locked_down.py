@@ -66,9 +66,9 @@ async def test_the_oldest_python_under_another_name_and_the_c_locale(site):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("version", ["3.8", "3.15"])
+@pytest.mark.parametrize("version", ["3.8", "3.13", "3.15"])
 @pytest.mark.parametrize("language", ["python", "typescript"])
-async def test_the_main_job_on_each_end_of_the_range(site, version, language):
+async def test_the_main_job_across_the_range_of_host_pythons(site, version, language):
     put(site, "tools/it's python", f'#!/bin/sh\nexec {python(version)} "$@"\n', 0o755)
     async with reach(site, python="~/tools/it's python", node=tool_path("node/bin/node")) as backend:
         assert backend.link.host.python_version.startswith(f"{version}.")
