@@ -45,13 +45,16 @@ class Row:
     cpu: list[float] | None = None
     """For a row of the profile: the milliseconds of the client, sshd, the helper and the work itself."""
     floor: float | None = None
-    """The same job on bare asyncssh, with nothing of ours at either end."""
+    """The same job on the SSH connection alone, with the least code at either end."""
     beyond_floor: bool = False
 
     @property
     def ratio(self):
         """How many times better than the peer."""
-        return self.ours / self.theirs if self.unit == "MiB/s" else self.theirs / self.ours
+        return self._ratio(self.ours)
+
+    def _ratio(self, figure):
+        return figure / self.theirs if self.unit == "MiB/s" else self.theirs / figure
 
     def beside(self, peers):
         """Compare with the fastest of `peers`, which maps names to figures."""
@@ -62,7 +65,7 @@ class Row:
 
     def at_least(self, times):
         self.target, self.met = f"{times:.3g}x the peer", self.ratio >= times
-        self.beyond_floor = self.floor is not None and self.theirs / self.floor < times
+        self.beyond_floor = self.floor is not None and self._ratio(self.floor) < times
         return self
 
     def at_most(self, limit):

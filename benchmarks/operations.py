@@ -5,9 +5,10 @@ import os
 import statistics
 import time
 
+from benchmarks.floor import floor_of
 from benchmarks.harness import Row, case, median, once, race, versus
 from benchmarks.peer_side import BWRAP
-from benchmarks.peers import Execnet, Mitogen, OpenSsh, bare_asyncssh, floor_loop
+from benchmarks.peers import Execnet, Mitogen, OpenSsh, bare_asyncssh
 
 
 @case()
@@ -38,7 +39,7 @@ async def operations(site):
         site.connect() as backend,
         bare_asyncssh(site) as bare,
         bare.start_sftp_client() as sftp,
-        floor_loop(site, path) as floor,
+        floor_of(site) as floor,
     ):
         with Execnet(site) as execnet, Mitogen(site) as mitogen, OpenSsh(site) as openssh:
 
@@ -59,11 +60,11 @@ async def operations(site):
             yield versus("Sandboxed `echo hi`", await race(echo, site.repeats(100))).judged(site, 3)
 
             read = {"ours": lambda: backend.fs.read_bytes(path), "asyncssh": sftp_read, **transports("read", path)}
-            read["floor"] = lambda: floor(b"read")
+            read["floor"] = lambda: floor(b"read small")
             yield versus("Read 4 KiB", await race(read, site.repeats(500))).judged(site, 2)
 
             write = {"ours": lambda: backend.fs.write_bytes(path, data), **transports("write", path, data)}
-            write["floor"] = lambda: floor(data)
+            write["floor"] = lambda: floor(b"write " + data)
             figures = await race({**write, "disk": lambda: _durable_write(site, data)}, site.repeats(200))
             figures["ours"] -= figures.pop("disk")
             yield versus("Write 4 KiB, less the disk's own time", figures).judged(site, 1.6)

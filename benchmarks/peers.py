@@ -1,9 +1,6 @@
 """The peers, each connected to a site for the length of a block."""
 
-import shlex
 import subprocess
-from contextlib import asynccontextmanager
-from pathlib import Path
 
 import asyncssh
 import execnet
@@ -88,11 +85,3 @@ class OpenSsh:
 
 def bare_asyncssh(site):
     return asyncssh.connect(site.host.alias, config=[site.ssh_config], encryption_algs=["aes128-gcm@openssh.com"])
-
-
-@asynccontextmanager
-async def floor_loop(site, path=""):
-    """Gives a function that sends `floor_side.py` one request and waits for its answer."""
-    command = shlex.join([PYTHON, "-c", Path(__file__).with_name("floor_side.py").read_text(), path])
-    async with bare_asyncssh(site) as bare, bare.create_process(command, encoding=None) as process:
-        yield lambda request: (process.stdin.write(request), process.stdout.read(65536))[1]

@@ -2,10 +2,12 @@
 
 import asyncio
 import statistics
+from functools import partial
 
 import ptc_ssh
+from benchmarks.floor import floor_of
 from benchmarks.harness import Row, case, median, race, value_of, versus
-from benchmarks.peers import Execnet, bare_asyncssh, floor_loop
+from benchmarks.peers import Execnet, bare_asyncssh
 from tests.support.tools import tool_path
 
 TIMED_CALLS = """
@@ -50,7 +52,7 @@ async def starting_programs(site):
         site.connect(node=tool_path("node/bin/node")) as backend,
         ptc_ssh.Session(backend) as python,
         ptc_ssh.Session(backend, language="typescript") as typescript,
-        floor_loop(site) as floor,
+        floor_of(site) as floor,
     ):
         with Execnet(site) as execnet:
             contenders = {
@@ -59,7 +61,7 @@ async def starting_programs(site):
             }
             others = {
                 "typescript": lambda: value_of(typescript, "const one: number = 1; return one"),
-                "floor": lambda: floor(b"program"),
+                "floor": lambda: floor.run("result = 1"),
             }
             paused = await race(contenders | others, site.repeats(30), pause=0.25)
             in_typescript, least = paused.pop("typescript"), paused.pop("floor")
@@ -71,15 +73,16 @@ async def starting_programs(site):
 @case()
 async def local_calls(site):
     count = site.repeats(1000)
-    ours = TIMED_CALLS.format(count=count, call="await tools.echo(value=i)") + "return times"
+    ours = TIMED_CALLS.format(count=count, call="await tools.echo(value=i)")
     theirs = (
         TIMED_CALLS.format(count=count, call="channel.send({'value': i}); channel.receive()") + "channel.send(times)"
     )
-    async with site.session(echo_registry()) as session:
+    async with site.session(echo_registry()) as session, floor_of(site) as floor:
         with Execnet(site) as execnet:
-            times = {"ours": [], "execnet + bwrap": []}
+            times = {"ours": [], "floor": [], "execnet + bwrap": []}
             for _ in range(1 if site.rtt_ms else 5):
-                times["ours"] += await value_of(session, ours)
+                times["ours"] += await value_of(session, ours + "return times")
+                times["floor"] += await floor.run(ours + "result = times")
                 times["execnet + bwrap"] += execnet.program(theirs, count)
             medians = {name: statistics.median(samples) * 1000 for name, samples in times.items()}
             yield versus("One call to a local tool", medians).judged(site, 0.53 / 0.45)
@@ -103,15 +106,14 @@ async def built_in_calls(site):
             elapsed = await median(lambda: value_of(session, GATHERED), 5)
             yield Row("200 `tools.read` gathered", elapsed).at_most(10 * site.ping_ms)
             return
-        async with bare_asyncssh(site) as bare, bare.start_sftp_client() as sftp:
+        async with bare_asyncssh(site) as bare, bare.start_sftp_client() as sftp, floor_of(site) as floor:
 
             async def sftp_loop():
                 for path in paths:
                     async with sftp.open(path, "rb") as file:
                         await file.read()
 
-            ours = {"ours": lambda: value_of(session, IN_TURN), "gathered": lambda: value_of(session, GATHERED)}
-            figures = await race({**ours, "SFTP loop": sftp_loop}, 10)
-    together = figures.pop("gathered")
-    yield versus("200 `tools.read` in turn", figures).at_least(294 / 250)
-    yield versus("200 `tools.read` gathered", figures | {"ours": together}).at_least(294 / 80)
+            for name, source, target_ms in (("in turn", IN_TURN, 250), ("gathered", GATHERED, 80)):
+                contenders = {"ours": partial(value_of, session, source), "floor": partial(floor.run, source)}
+                figures = await race({**contenders, "SFTP loop": sftp_loop}, 15)
+                yield versus(f"200 `tools.read` {name}", figures).at_least(294 / target_ms)

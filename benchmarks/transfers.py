@@ -7,6 +7,7 @@ import shutil
 import statistics
 import subprocess
 
+from benchmarks.floor import floor_of
 from benchmarks.harness import MIB, Row, case, median, once, race, versus
 from benchmarks.peers import Mitogen, OpenSsh, bare_asyncssh
 from ptc_ssh import SpawnSpec
@@ -37,8 +38,8 @@ async def bulk(site):
     source, copy, local = site.put("big", data), site.workspace / "copy", site.local / "big"
     local.write_bytes(data)
     offsets = range(0, SIZE, PIECE)
-    options = {"repeats": {0: 5, 40: 3}.get(site.rtt_ms, 1), "warm_up": False}
-    async with site.connect() as backend, bare_asyncssh(site) as bare:
+    options = {"repeats": {0: 10, 40: 3}.get(site.rtt_ms, 1), "warm_up": False}
+    async with site.connect() as backend, bare_asyncssh(site) as bare, floor_of(site) as floor:
         with Mitogen(site) as mitogen, OpenSsh(site) as openssh:
 
             async def bare_download():
@@ -57,10 +58,13 @@ async def bulk(site):
                 "OpenSSH": lambda: openssh.run(f"cat {source}", stdout=subprocess.DEVNULL),
                 "Mitogen": lambda: pipelined(("read", str(source), offset, PIECE) for offset in offsets),
             }
+            if not site.rtt_ms:
+                down |= {"floor": lambda: floor(b"download big"), "stdout's floor": lambda: floor(b"stdout big")}
             rates = _rates(await race(down, **options))
-            stdout, times = rates.pop("stdout"), 3 if site.rtt_ms else 400 / 428
+            stdout = {"ours": rates.pop("stdout"), "floor": rates.pop("stdout's floor", None)}
+            times = 3 if site.rtt_ms else 400 / 428
             yield versus("Download 128 MiB", rates, "MiB/s").at_least(times)
-            yield versus("128 MiB of stdout", rates | {"ours": stdout}, "MiB/s").at_least(times)
+            yield versus("128 MiB of stdout", rates | stdout, "MiB/s").at_least(times)
 
             def durable(upload):
                 """Our writes reach the disk before they return, so the peers' are made to."""
