@@ -22,7 +22,7 @@ class ToolDispatcher:
         self.approval_s = 0.0
         self._run = run
         self._caller = run.nested()
-        self._scheduler = Scheduler(run.backend.config.max_parallel_sub_calls, self._commit)
+        self._scheduler = Scheduler(run.backend.config.max_parallel_sub_calls, self._commit, eager=True)
         self._submitted = 0
         self._counts: Counter[str] = Counter()
         self._recent: deque[tuple[str, str, str | None]] = deque(maxlen=_RECENT)

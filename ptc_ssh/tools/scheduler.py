@@ -21,18 +21,20 @@ _MAX_WAITING = 256
 
 
 class Scheduler:
-    def __init__(self, limit: int, on_commit: Callable[[Execution], None] | None = None) -> None:
+    def __init__(self, limit: int, on_commit: Callable[[Execution], None] | None = None, eager: bool = False) -> None:
+        """With `eager`, a call starts inside `submit`, so one that never waits is answered in the same turn."""
         self._limit = limit
+        self._eager = eager
         self._on_commit = on_commit
         self._loop = asyncio.get_running_loop()
         self._context = contextvars.copy_context()
-        self._tasks: dict[object, asyncio.Task[None]] = {}
+        self._reviewer: asyncio.Task[None] | None = None
         self._queued: deque[Execution] = deque()
         self._uncommitted: deque[Execution] = deque()
         self._running = 0
         self._relayed = 0
         """Uncommitted calls whose results pass through here. A direct result would overtake them."""
-        self._exclusive = self._consulting = self._reviewing = self._stopped = False
+        self._exclusive = self._consulting = self._reviewing = self._stopped = self._advancing = False
         self._idle: asyncio.Future[None] | None = None
 
     def submit(self, call: Execution) -> None:
@@ -67,33 +69,46 @@ class Scheduler:
             raise
 
     def _advance(self) -> None:
-        uncommitted, queued = self._uncommitted, self._queued
-        while uncommitted and uncommitted[0].finished and not self._reviewing:
-            if review := uncommitted[0].commit():
-                self._reviewing = True
-                self._spawn(self, self._review(review))
-            else:
-                self._retire()
-        while queued and not (self._consulting or self._exclusive) and self._running < self._limit:
-            if len(uncommitted) - self._running >= _MAX_WAITING:
-                break
-            if not queued[0].is_parallel():
-                if uncommitted:
-                    break
-                self._exclusive = True
-            call = queued.popleft()
-            uncommitted.append(call)
-            self._running += 1
-            self._consulting = call.begin()
-            self._spawn(call, self._run(call, self._consulting))
-        if self._idle and not uncommitted and not self._idle.done():
+        if self._advancing:
+            return
+        self._advancing = True
+        try:
+            while self._commit_next() or self._start_next():
+                pass
+        finally:
+            self._advancing = False
+        if self._idle and not self._uncommitted and not self._idle.done():
             self._idle.set_result(None)
 
-    def _spawn(self, key: object, work: Coroutine[Any, Any, None]) -> None:
-        self._tasks[key] = self._loop.create_task(work, context=self._context.copy())
+    def _commit_next(self) -> bool:
+        if not self._uncommitted or not self._uncommitted[0].finished or self._reviewing:
+            return False
+        if review := self._uncommitted[0].commit():
+            self._reviewing = True
+            self._reviewer = self._loop.create_task(self._review(review), context=self._context.copy())
+        else:
+            self._retire()
+        return True
+
+    def _start_next(self) -> bool:
+        if not self._queued or self._consulting or self._exclusive or self._running >= self._limit:
+            return False
+        if len(self._uncommitted) - self._running >= _MAX_WAITING:
+            return False
+        if not self._queued[0].is_parallel():
+            if self._uncommitted:
+                return False
+            self._exclusive = True
+        call = self._queued.popleft()
+        self._uncommitted.append(call)
+        self._running += 1
+        self._consulting = call.begin()
+        work = self._run(call, self._consulting)
+        asyncio.Task(work, loop=self._loop, context=self._context.copy(), eager_start=self._eager)
+        return True
 
     async def _run(self, call: Execution, consults: bool) -> None:
-        call.task = self._tasks[call]
+        call.task = asyncio.current_task()
         try:
             try:
                 if consults and not call.ctx.cancelled:
@@ -103,10 +118,10 @@ class Scheduler:
                 self._relayed += not call.direct
                 if consults:
                     self._consulting = False
-                    self._advance()
+                    if self._queued:
+                        self._loop.call_soon(self._advance)  # not at once, or the next body would begin before this
             await call.run()
         finally:
-            del self._tasks[call]
             call.task, call.finished = None, True
             self._running -= 1
             self._advance()
@@ -115,7 +130,6 @@ class Scheduler:
         try:
             await review
         finally:
-            del self._tasks[self]
             self._reviewing = False
             self._retire()
             self._advance()
