@@ -19,6 +19,7 @@ except (ImportError, OSError):
 
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_SET_SECCOMP = 1, 4, 22
 _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 36, 38
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _SECCOMP_MODE_FILTER = 2
 _CAPABILITY_VERSION = 0x20080522
 _LANDLOCK_RESTRICT_SELF = 446
@@ -50,6 +51,13 @@ def adopt_orphans() -> None:
 
 def die_with_parent() -> None:
     _prctl_if_possible(_PR_SET_PDEATHSIG, 9)
+
+
+def keep_freed_memory(size: int) -> None:
+    """glibc gives freed buffers back to the kernel at once, so a stream pays a page fault for every other page."""
+    if hasattr(_libc, "mallopt"):
+        _libc.mallopt(_M_TRIM_THRESHOLD, size)
+        _libc.mallopt(_M_MMAP_THRESHOLD, size // 4)
 
 
 def give_up_privileges() -> None:

@@ -71,7 +71,8 @@ class Lane:
         if self.fault is None:
             self.heard = True
             try:
-                self._on_frames(self._decoder.feed(data))
+                if arrived := self._decoder.feed(data):
+                    self._on_frames(arrived)
             except frames.WireError as error:
                 self.fault = str(error)
                 self.channel_closed(None)
@@ -89,5 +90,4 @@ class Lane:
 
     def _keep(self, arrived: Sequence[Frame]) -> None:
         self.first += arrived
-        if arrived:
-            self._answered.set()
+        self._answered.set()

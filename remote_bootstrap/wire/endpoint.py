@@ -4,6 +4,7 @@ The rules, the same at both ends:
 
 - Each numbered frame is kept until the peer acknowledges it, and is acted on once, in order, whichever channel
   brought it. After a drop, `resume` sends again what the peer missed. Nothing above this module retries.
+- Every frame acknowledges what has come. The sender asks for one when it needs it, since only it knows its window.
 - Data waits in its port until the port has credit and the link has room. Ports then take turns, a frame each, so
   an unread or busy port delays no other. A full link holds writers back; it never drops.
 - The client opens and cancels streams; the helper closes them, after their last data. A client that will read no
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 # A port with this little queued goes ahead of bulk data, within a reserve beyond the window.
 _SMALL = 32 * 1024
 _RESERVE = 4 * 1024 * 1024
-_ACK_EVERY = 128 * 1024
+_MAX_UNASKED = 1024 * 1024
 _FRAME_COST = 64
 _MAX_EARLY = 2 * (MAX_WINDOW + _RESERVE)
 
@@ -49,7 +50,8 @@ class Endpoint:
         self._in_flight = 0
         self._outgoing: list[bytes] = []
         self._turns: deque[Port] = deque()
-        self._ack_owed = 0
+        self._unasked = 0
+        self._asked = False
         self._early: dict[int, Frame] = {}
         self._early_size = 0
 
@@ -118,7 +120,7 @@ class Endpoint:
 
     def signal(self, kind: int, flag: int = 0, payload: bytes = b"") -> bytes:
         """An unnumbered frame, which is about this connection and is never sent again."""
-        self._ack_owed = 0
+        self._asked = False
         return frames.encode(self.marker, kind, flag, 0, self.received, 0, payload)
 
     def output(self) -> list[bytes]:
@@ -134,7 +136,10 @@ class Endpoint:
             port.scheduled = False
             if size:
                 self._send(port, size)
-        if self._ack_owed >= _ACK_EVERY:
+        if self._unasked >= min(self.pacer.window // 4, _MAX_UNASKED):
+            self._emit(frames.ASK, 0, 0)
+            self._unasked = 0
+        if self._asked:
             self._outgoing.append(self.signal(frames.ACK))
         outgoing, self._outgoing = self._outgoing, []
         return outgoing
@@ -169,7 +174,9 @@ class Endpoint:
     def _act(self, frame: Frame) -> None:
         kind, number, stream_id, _, _, payload = frame
         self.received += 1
-        self._ack_owed += len(payload) + _FRAME_COST
+        if kind == frames.ASK:
+            self._asked = True
+            return
         if kind == frames.OPEN:
             if self._accept is None or stream_id <= self.last_stream:
                 raise WireError(f"stream {stream_id} was opened out of turn")
@@ -206,13 +213,15 @@ class Endpoint:
             size += len(frame)
         if size:
             self._in_flight -= size
+            self._unasked = min(self._unasked, self._in_flight)
             self.pacer.acknowledged(size, self._clock() - sent_at, bool(self._turns))
 
     def _emit(self, kind: int, port: int, stream_id: int, *parts: bytes) -> None:
         frame = frames.encode(self.marker, kind, port, stream_id, self.received, self.sent, *parts)
         self.sent += 1
-        self._ack_owed = 0
+        self._asked = False
         self._in_flight += len(frame)
+        self._unasked += len(frame)
         self._unacknowledged.append((frame, self._clock()))
         self._outgoing.append(frame)
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     Frame = Tuple[int, int, int, int, int, bytes]  # kind, port, stream, ack, sequence, payload
 
 # Kinds up to CLOSE are numbered, and kept until acknowledged.
-OPEN, DATA, EOF, CREDIT, CANCEL, CLOSE, ACK, HELLO, BYE = range(9)
+OPEN, DATA, EOF, CREDIT, CANCEL, ASK, CLOSE, ACK, HELLO, BYE = range(10)
 
 IDLE, BUSY = 1, 2
 """In the port field of the helper's heartbeat and hello: which lease applies."""
@@ -48,42 +48,47 @@ class Decoder:
         self.noise = b""
         self._marker = marker
         self._seal = marker[_SEAL_SIZE:]
-        self._held: list[bytes] = []
-        self._missing = 0
+        self._rest = b""
         self._skipped = 0
+        # A frame whose payload is still coming: its header, the parts so far, and how many bytes it lacks.
+        self._fields: tuple[int, int, int, int, int] | None = None
+        self._parts: list[bytes] = []
+        self._missing = 0
 
     def feed(self, data: bytes) -> Sequence[Frame]:
-        if self._held:
-            self._held.append(data)
+        if len(data) <= self._missing:
+            self._parts.append(data)
             self._missing -= len(data)
-            if self._missing > 0:
-                return ()
-            data = b"".join(self._held)
-            self._held = []
-        frames = []
+            return ()
+        if self._rest:
+            data, self._rest = self._rest + data, b""
+        frames: list[Frame] = []
         position, size = 0, len(data)
-        self._missing = 0
         while position < size:
-            if not data.startswith(self._marker, position):
-                position = self._skip(data, position)
-            body = position + _HEADER.size
-            if body > size:
+            if self._fields is None:
+                if not data.startswith(self._marker, position):
+                    position = self._skip(data, position)
+                if position + _HEADER.size > size:
+                    break
+                _, self._missing, kind, port, stream, ack, sequence, seal = _HEADER.unpack_from(data, position)
+                if seal != self._seal:
+                    raise WireError(_DAMAGED)
+                if self._missing > MAX_PAYLOAD or kind > BYE:
+                    raise WireError(f"a frame of kind {kind} and {self._missing} bytes is not allowed")
+                self._fields = kind, port, stream, ack, sequence
+                position += _HEADER.size
+            part = data[position : position + self._missing]
+            self._parts.append(part)
+            self._missing -= len(part)
+            position += len(part)
+            if position + _SEAL_SIZE > size:
                 break
-            _, length, kind, port, stream, ack, sequence, seal = _HEADER.unpack_from(data, position)
-            if seal != self._seal:
+            if not data.startswith(self._seal, position):
                 raise WireError(_DAMAGED)
-            if length > MAX_PAYLOAD or kind > BYE:
-                raise WireError(f"a frame of kind {kind} and {length} bytes is not allowed")
-            end = body + length + _SEAL_SIZE
-            if end > size:
-                self._missing = end - size
-                break
-            if not data.startswith(self._seal, body + length):
-                raise WireError(_DAMAGED)
-            frames.append((kind, port, stream, ack, sequence, data[body : body + length]))
-            position, self._skipped = end, 0
-        if position < size:
-            self._held.append(data[position:])
+            frames.append((*self._fields, b"".join(self._parts)))
+            position += _SEAL_SIZE
+            self._fields, self._parts, self._skipped = None, [], 0
+        self._rest = data[position:]
         return frames
 
     def _skip(self, data: bytes, start: int) -> int:

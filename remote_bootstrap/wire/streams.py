@@ -66,7 +66,7 @@ class Port:
     def consumed(self, size: int) -> int:
         """The credit to grant now, if any. A reader that keeps up earns a wider window."""
         self.owed += size
-        if self.owed < FIRST_CREDIT // 8:
+        if self.owed < self.window // 8:
             return 0
         growth = min(self.owed, MAX_CREDIT - self.window) if len(self.inbox) < 4 else 0
         grant, self.owed = self.owed + growth, 0

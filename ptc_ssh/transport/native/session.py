@@ -42,6 +42,7 @@ class Session(asyncssh.SSHClientSession[bytes]):
 
     def connection_made(self, chan: asyncssh.SSHClientChannel[bytes]) -> None:
         self._channel = chan
+        self._wire.silence(chan)
         asyncio.get_running_loop().call_soon(self._send_early)  # by then the exec request has gone
 
     def session_started(self) -> None:

@@ -64,6 +64,10 @@ class Wire(asyncssh.SSHClientConnection):
             channel.send_packet(MSG_CHANNEL_DATA, String(data[start : start + size]))
         return len(data)
 
+    def silence(self, channel: asyncssh.SSHClientChannel[bytes]) -> None:
+        """asyncssh words a log entry for each packet, wanted or not. Its dumps would hold the link's secret."""
+        vars(channel).update(log_sent_packet=_ignore, log_received_packet=_ignore)
+
     def charge_window(self, channel: asyncssh.SSHClientChannel[bytes], count: int) -> None:
         """Account for `send_early`, now that the window has come."""
         channel._send_window = max(channel._send_window - count, 0)
@@ -149,3 +153,7 @@ class Wire(asyncssh.SSHClientConnection):
         # asyncssh puts an empty packet before each real one. That guards CBC ciphers, and only slows the others.
         if pkttype != MSG_IGNORE or b"cbc" in self._enc_alg_cs:
             super()._send_packet(pkttype, args, handler)
+
+
+def _ignore(*_: object) -> None:
+    pass
