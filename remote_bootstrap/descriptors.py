@@ -6,23 +6,25 @@ import fcntl
 import os
 import select
 import sys
+from itertools import islice
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Iterable, Iterator
+    from collections import deque
+    from typing import Any, Iterable, Iterator
 
 CHUNK = 256 * 1024
 _WIDE_PIPE = 1024 * 1024
+_MAX_BUFFERS = 256
 _F_SETPIPE_SZ = 1031
 
 
-def widen(fd: int) -> None:
+def widen(fd: int) -> bool:
     """Let a pipe hold more than its 64 KiB. Anything that is not a pipe, or is over its quota, stays as it is."""
-    if sys.platform == "linux":
-        try:
-            fcntl.fcntl(fd, _F_SETPIPE_SZ, _WIDE_PIPE)
-        except OSError:
-            pass
+    try:
+        return sys.platform == "linux" and bool(fcntl.fcntl(fd, _F_SETPIPE_SZ, _WIDE_PIPE))
+    except OSError:
+        return False
 
 
 def read_ready(fd: int) -> bytes | None:
@@ -68,6 +70,20 @@ def write_all(fd: int, data: bytes) -> None:
             view = view[os.write(fd, view) :]
         except BlockingIOError:
             select.select([], [fd], [])
+
+
+def write_ready(fd: int, unsent: deque[Any]) -> None:
+    """Write as much of `unsent` as fits without waiting, and take that out of it."""
+    try:
+        while unsent:
+            written = os.writev(fd, list(islice(unsent, _MAX_BUFFERS)))
+            while written and written >= len(unsent[0]):
+                written -= len(unsent.popleft())
+            if written:
+                unsent[0] = memoryview(unsent[0])[written:]
+                break
+    except BlockingIOError:
+        pass
 
 
 def readable(fds: Iterable[int], timeout: float | None) -> list[int]:

@@ -79,9 +79,11 @@ class Call:
         with self._changed:
             while True:
                 self.check()
+                sent = self._endpoint.sent
                 data = self._endpoint.read(self._stream.port(port))
                 if data is not None:
-                    self._connection.flush()
+                    if self._endpoint.sent != sent:  # it has granted credit
+                        self._connection.flush()
                     return data
                 self._changed.wait()
 
@@ -140,7 +142,7 @@ class Call:
                 self._changed.wait()
 
     def finish(self, outcome: bytes) -> None:
-        """Send the outcome behind everything that the operation wrote, and close the stream."""
+        """Put the outcome behind everything that the operation wrote, and close the stream. `flush` must follow."""
         stream = self._stream
         with self._changed:
             for _, pump in self._pumps:
@@ -154,14 +156,23 @@ class Call:
                 self._changed.wait_for(lambda: self.helper.closing or not self._has_unsent_data())
             self._endpoint.write(stream.port(0), record(outcome))
             self._endpoint.close(stream)
-            self._connection.flush()
-            descriptors.close_all(self._wakeup or ())
-            self._wakeup = None
+            self._connection.gather()
+            if self._wakeup:
+                descriptors.close_all(self._wakeup)
+                self._wakeup = None
 
-    def wait_until_sent(self) -> None:
+    def flush(self) -> None:
+        """In a burst of operations, their outcomes share a write."""
+        with self._changed:
+            if not (self._connection.flush_is_due and self.helper.workers.backlogged):
+                self._connection.flush()
+
+    def wait_until_framed(self) -> None:
         """After `finish`: a large outcome may still be waiting for the link."""
         with self._changed:
-            self._changed.wait_for(lambda: self._stream.closed or self.helper.closing)
+            while not (self._stream.closed or self.helper.closing):
+                self._connection.flush()
+                self._changed.wait()
 
     def _has_unsent_data(self) -> bool:
         return any(port.queued for port in self._stream.ports.values() if port.number)

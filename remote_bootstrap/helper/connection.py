@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import time
 from collections import deque
-from itertools import islice
 
 from remote_bootstrap import descriptors
 from remote_bootstrap.wire import frames
@@ -18,6 +17,9 @@ if TYPE_CHECKING:
     from remote_bootstrap.helper.loop import Loop
     from remote_bootstrap.wire.streams import Stream
 
+REST_S = 0.001
+"""How long a full, wide pipe is left to drain. Topping it up after each of sshd's small reads takes a third of a core."""
+
 
 class Lane:
     """One channel: its input, its output, and any descriptor that keeps it open."""
@@ -28,7 +30,8 @@ class Lane:
         self.decoder = frames.Decoder(marker)
         for fd in fds[:2]:
             os.set_blocking(fd, False)
-            descriptors.widen(fd)
+        descriptors.widen(self.input)
+        self.is_wide = descriptors.widen(self.output)
 
 
 class Connection:
@@ -44,7 +47,12 @@ class Connection:
         """From now on nothing is sent: an operation that the helper's own end cuts short has no outcome to tell."""
         self.last_resume = 0
         self.attempts_since: set[int] = set()
+        self.resting = False
+        """Whether to `flush` again after `REST_S`."""
+        self.flush_is_due = False
+        """Whether the loop will `flush` within a moment, whatever happens."""
         self._unsent: deque[Any] = deque()
+        self._full_at = 0.0
 
     def add_lane(self, fds: list[int], already_read: bytes = b"") -> Lane:
         lane = Lane(self.endpoint.marker, fds)
@@ -57,6 +65,7 @@ class Connection:
         while self.lanes:
             self._remove(self.lanes[-1])
         self._unsent.clear()
+        self.resting, self._full_at = False, 0.0
 
     def send(self, frame: bytes) -> None:
         if self.lanes:
@@ -70,7 +79,7 @@ class Connection:
 
     def flush(self) -> None:
         self.gather()
-        if self.lanes and self._unsent and not self.dismissed:
+        if self.lanes and self._unsent and not self.dismissed and time.monotonic() - self._full_at >= REST_S:
             self._write()
 
     def _remove(self, lane: Lane) -> None:
@@ -82,18 +91,17 @@ class Connection:
     def _write(self) -> None:
         fd, unsent = self.lanes[0].output, self._unsent
         try:
-            while unsent:
-                written = os.writev(fd, list(islice(unsent, 256)))
-                while written and written >= len(unsent[0]):
-                    written -= len(unsent.popleft())
-                if written:
-                    unsent[0] = memoryview(unsent[0])[written:]
-                    break
-        except BlockingIOError:
-            pass
+            descriptors.write_ready(fd, unsent)
         except OSError:
             return self.drop()
-        self.loop.when_writable(fd, self._write if unsent else None)
+        self.resting = False
+        self._full_at = time.monotonic() if unsent and self.lanes[0].is_wide else 0.0
+        self.loop.when_writable(fd, self._has_room if unsent else None)
+
+    def _has_room(self) -> None:
+        self.loop.when_writable(self.lanes[0].output, None)
+        self.resting = True
+        self.flush()
 
     def _read(self, lane: Lane) -> None:
         data = descriptors.read_ready(lane.input)

@@ -135,8 +135,9 @@ class Helper:
         copy = b"null" if deliver and not deliver["copy"] else value
         call.finish(encode({"error": error}) if value is None else b'{"value":%s}' % copy)
         if delivery is not None:
-            call.wait_until_sent()  # The client's copy must be ahead of whatever the program does next.
+            call.wait_until_framed()  # The client's copy must be ahead of whatever the program does next.
             delivery.hand_over(request["deliver"], value, error)
+        call.flush()
         if call.afterwards is not None:
             try:
                 call.afterwards()

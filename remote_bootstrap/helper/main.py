@@ -10,6 +10,7 @@ import time
 
 from remote_bootstrap import descriptors, linux
 from remote_bootstrap.failures import Failure
+from remote_bootstrap.helper.connection import REST_S
 from remote_bootstrap.helper.helper import Helper
 from remote_bootstrap.helper.workers import QUICK_S
 from remote_bootstrap.wire import frames
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 FAILED = 70
 _MAX_DESCRIPTORS = 16384
+_SPARE_MEMORY = 4 * 1024 * 1024
 _SETTLE_S = 0.05
 _WATCH_S = 0.25
 
@@ -49,6 +51,7 @@ def main(marker: bytes, secret: bytes, resumable: bool, leased: bool, settings: 
 
 def _prepare_process() -> None:
     linux.forbid_inspection()
+    linux.keep_freed_memory(_SPARE_MEMORY)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _MAX_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _MAX_DESCRIPTORS)
     if 0 <= soft < wanted:
@@ -91,7 +94,9 @@ class _Server:
         """A command that has been asked for is announced soon, in case the link drops before the next beat."""
         connection, heartbeat = self._connection, float(self._helper.settings["heartbeat_s"])
         self._helper.workers.attend()
-        if self._helper.workers.backlogged:
+        if connection.resting:
+            return REST_S
+        if connection.flush_is_due or self._helper.workers.backlogged:
             return QUICK_S
         if time.monotonic() - connection.heard_at < _SETTLE_S:
             return _SETTLE_S
@@ -110,6 +115,7 @@ class _Server:
             self._beat_at, connection.lease = now, frames.BUSY if busy else frames.IDLE
             connection.send(connection.endpoint.signal(frames.ACK, connection.lease))
         connection.flush()
+        connection.flush_is_due = self._helper.workers.backlogged
 
     def _lease(self) -> float:
         """Work that ended while the client was away still earns the longer lease: its result is waiting."""

@@ -15,16 +15,17 @@ _MAX_IDLE = 8
 
 
 class Workers:
-    """Threads that fight for the interpreter take twice the time, so more are called only once a job proves slow.
+    """Threads that fight for the interpreter take twice the time, so a job that proves slow is passed by just one.
 
-    Then, until no job waits, exactly one thread is on its way to them; it calls the next before it starts work.
+    If that proves slow too, then until no job waits, exactly one thread is on its way to them. It calls the next
+    before it starts work.
     """
 
     def __init__(self) -> None:
         self._lock = _thread.allocate_lock()
         self._jobs: deque[Callable[[], None]] = deque()
         self._idle: list[_thread.LockType] = []
-        self._summoned = self._spreading = False
+        self._summoned = self._spreading = self._passing = False
         self._latest: object = None
         self._latest_began = 0.0
 
@@ -46,8 +47,9 @@ class Workers:
     def attend(self) -> None:
         if self._jobs:
             with self._lock:
-                if self._latest is not None and self._jobs:
-                    self._spreading |= time.monotonic() - self._latest_began >= QUICK_S
+                if self._latest is not None and self._jobs and time.monotonic() - self._latest_began >= QUICK_S:
+                    self._spreading |= self._passing
+                    self._latest, self._passing = None, True
                 if self._latest is None or self._spreading:
                     self._summon()
 
@@ -72,12 +74,13 @@ class Workers:
                 if summoned:
                     self._summoned = summoned = False
                 if self._latest is alarm:
-                    self._latest = None
+                    self._latest, self._passing = None, False
                 job = self._jobs.popleft() if self._jobs and (self._spreading or self._latest is None) else None
                 if job is not None:
                     self._latest, self._latest_began = alarm, time.monotonic()
-                    self._spreading &= bool(self._jobs)
-                    if self._spreading:
+                    if not self._jobs:
+                        self._spreading = self._passing = False
+                    elif self._spreading:
                         self._summon()
                 elif len(self._idle) < _MAX_IDLE:
                     self._idle.append(alarm)

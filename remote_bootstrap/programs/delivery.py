@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import threading
+from collections import deque
 
 from remote_bootstrap import descriptors
 from remote_bootstrap.helper.call import encode
@@ -13,39 +13,48 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from remote_bootstrap.helper.loop import Loop
+
 
 class Delivery:
-    def __init__(self, fd: int) -> None:
+    """It takes `fd` over. What the program has not read waits here, as much as it may have calls pending."""
+
+    def __init__(self, loop: Loop, fd: int) -> None:
+        self._loop = loop
         self._fd: int | None = fd
-        self._lock = threading.Lock()
         self._turn = 0
         self._early: dict[int, bytes] = {}
+        self._unsent: deque[Any] = deque()
+        os.set_blocking(fd, False)
 
     def begin(self, cwd: str) -> None:
-        with self._lock:
-            self._write(encode({"cwd": cwd}))
+        with self._loop.lock:
+            self._unsent.append(record(encode({"cwd": cwd})))
+            self._write()
 
     def hand_over(self, deliver: dict[str, int], value: bytes | None, error: dict[str, Any] | None) -> None:
         if error is None:
-            reply = b'{"id":%d,"ok":true,"value":%s}' % (deliver["id"], value)
+            reply = record(b'{"id":%d,"ok":true,"value":%s}' % (deliver["id"], value))
         else:
-            reply = encode({"id": deliver["id"], "ok": False, "error": error})
-        with self._lock:
+            reply = record(encode({"id": deliver["id"], "ok": False, "error": error}))
+        with self._loop.lock:
             self._early[deliver["turn"]] = reply
             while self._turn in self._early:
-                self._write(self._early.pop(self._turn))
+                self._unsent.append(self._early.pop(self._turn))
                 self._turn += 1
+            self._write()
 
     def close(self) -> None:
-        """Only once the program has gone, which frees a writer that it kept waiting."""
-        with self._lock:
+        with self._loop.lock:
             if self._fd is not None:
+                self._loop.forget(self._fd)
                 os.close(self._fd)
             self._fd = None
 
-    def _write(self, body: bytes) -> None:
-        try:
-            if self._fd is not None:
-                descriptors.write_all(self._fd, record(body))
-        except BrokenPipeError:
-            pass
+    def _write(self) -> None:
+        if self._fd is not None:
+            try:
+                descriptors.write_ready(self._fd, self._unsent)
+            except BrokenPipeError:
+                self._unsent.clear()
+            self._loop.when_writable(self._fd, self._write if self._unsent else None)

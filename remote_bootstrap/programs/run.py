@@ -35,7 +35,7 @@ def run(call: Call, *, language: str, cwd: str, timeout_ms: float | None) -> dic
         raise Failure("BAD_CWD", f"the working directory {escape(folder)} is not a folder that programs can enter")
     keeper = pool.take()
     (stdout, stderr, control, replies), keeper.fds = keeper.fds, []
-    delivery = helper.deliveries[call.id] = Delivery(replies)
+    delivery = helper.deliveries[call.id] = Delivery(helper.connection.loop, replies)
     helper.running.add(call)
     word, ended_by = "", None
     try:

@@ -49,7 +49,7 @@ class WorkspaceCache:
     def variables(self, inherited: dict[str, str]) -> dict[str, str]:
         if self.path is None:
             return {}
-        variables = {name: os.path.join(self.path, folder) for name, folder in _VARIABLES.items()}
+        variables = {name: f"{self.path}/{folder}" for name, folder in _VARIABLES.items()}
         maven = f"{inherited.get('MAVEN_OPTS', '')} -Dmaven.repo.local={self.path}/maven".lstrip()
         return {**variables, "XDG_CACHE_HOME": self.path, "MAVEN_OPTS": maven}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 import stat
@@ -16,13 +17,14 @@ _LISTENING = re.compile(rb" 000(?:10000 000[15] 01|00000 0002 0[13]) +(\d+) ([^@
 class OutsideSockets:
     def __init__(self, allowed: list[str]) -> None:
         self._allowed = allowed
+        self._table = io.FileIO("/proc/net/unix")  # Opening it costs as much as reading it.
         self._known: dict[tuple[bytes, bytes], list[str]] = {}
         self._paths: frozenset[str] = frozenset()
 
     def current(self, residents: list[int]) -> frozenset[str]:
         """`residents` are the processes whose descendants count as inside."""
-        with open("/proc/net/unix", "rb", buffering=0) as table:
-            listening = set(_LISTENING.findall(table.read()))
+        self._table.seek(0)
+        listening = set(_LISTENING.findall(self._table.read()))
         if listening != self._known.keys():
             fresh = {key: self._files(os.fsdecode(key[1])) for key in listening - self._known.keys()}
             inside = set(tree.descendants(residents)) if residents and any(fresh.values()) else set()
