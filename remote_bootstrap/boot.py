@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import marshal
 import os
 import sys
@@ -49,5 +50,9 @@ def resource(path: str) -> bytes:
 def resolve(entry: str) -> Callable[..., Any]:
     """The function that `entry` names: `files.tools.read` is `read` in `remote_bootstrap.files.tools`."""
     module, _, name = entry.replace(":", ".").rpartition(".")
-    function: Callable[..., Any] = getattr(__import__("remote_bootstrap." + module, fromlist=[name]), name)
+    gc.disable()  # What imports make lasts, and looking through it takes a tenth of their time.
+    try:
+        function: Callable[..., Any] = getattr(__import__("remote_bootstrap." + module, fromlist=[name]), name)
+    finally:
+        gc.enable()
     return function

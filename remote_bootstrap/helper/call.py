@@ -85,14 +85,14 @@ class Call:
                     if self._endpoint.sent != sent:  # it has granted credit
                         self._connection.flush()
                     return data
-                self._changed.wait()
+                self._wait()
 
     def write(self, port: int, data: bytes, *, last: bool = False) -> None:
         """With `last`, it waits to share a packet with whatever is sent next, such as the outcome."""
         with self._changed:
             target = self._stream.port(port)
             while target.queued >= HIGH_WATER and not self.cancelled:
-                self._changed.wait()
+                self._wait()
             self.check()
             self._endpoint.write(target, bytes(data))
             if not last or target.queued >= HIGH_WATER:
@@ -122,6 +122,8 @@ class Call:
             self.check()
             if self._wakeup is None:
                 self._wakeup = os.pipe()
+        if self._pumps:
+            self.helper.workers.step_aside()
         ready = descriptors.readable((*fds, self._wakeup[0]), timeout)
         self.check()
         return ready
@@ -139,7 +141,7 @@ class Call:
         with self._changed:
             while not all(pump.done for _, pump in self._pumps if inbound or isinstance(pump, Outbound)):
                 self.check()
-                self._changed.wait()
+                self._wait()
 
     def finish(self, outcome: bytes) -> None:
         """Put the outcome behind everything that the operation wrote, and close the stream. `flush` must follow."""
@@ -153,7 +155,8 @@ class Call:
             self._connection.gather()
             if self._has_unsent_data():
                 self._connection.flush()
-                self._changed.wait_for(lambda: self.helper.closing or not self._has_unsent_data())
+                while self._has_unsent_data() and not self.helper.closing:
+                    self._wait()
             self._endpoint.write(stream.port(0), record(outcome))
             self._endpoint.close(stream)
             self._connection.gather()
@@ -163,8 +166,8 @@ class Call:
 
     def flush(self) -> None:
         """In a burst of operations, their outcomes share a write."""
-        with self._changed:
-            if not (self._connection.flush_is_due and self.helper.workers.backlogged):
+        if self.afterwards or not self.helper.workers.in_burst:
+            with self._changed:
                 self._connection.flush()
 
     def wait_until_framed(self) -> None:
@@ -172,10 +175,14 @@ class Call:
         with self._changed:
             while not (self._stream.closed or self.helper.closing):
                 self._connection.flush()
-                self._changed.wait()
+                self._wait()
 
     def _has_unsent_data(self) -> bool:
         return any(port.queued for port in self._stream.ports.values() if port.number)
+
+    def _wait(self) -> None:
+        self.helper.workers.step_aside()
+        self._changed.wait()
 
     def _start_pump(self, kind: type[Pump], number: int, fd: int) -> None:
         with self._changed:

@@ -49,8 +49,6 @@ class Connection:
         self.attempts_since: set[int] = set()
         self.resting = False
         """Whether to `flush` again after `REST_S`."""
-        self.flush_is_due = False
-        """Whether the loop will `flush` within a moment, whatever happens."""
         self._unsent: deque[Any] = deque()
         self._full_at = 0.0
 

@@ -87,16 +87,21 @@ class _Server:
                 helper.state.listener.setblocking(False)
                 loop.when_readable(helper.state.listener.fileno(), self._accept)
             connection.add_lane(lane, already_read)
+        helper.workers.turn = self._turn
         while not self._finished():
-            loop.run_once(self._pause(), self._tick)
+            self._turn(0 if helper.workers.attend() else float("inf"))
+
+    def _turn(self, patience: float) -> None:
+        self._connection.loop.run_once(min(self._pause(), patience), self._tick)
+        if self._stopped or self._connection.dismissed:
+            self._helper.workers.step_aside()
 
     def _pause(self) -> float:
         """A command that has been asked for is announced soon, in case the link drops before the next beat."""
         connection, heartbeat = self._connection, float(self._helper.settings["heartbeat_s"])
-        self._helper.workers.attend()
         if connection.resting:
             return REST_S
-        if connection.flush_is_due or self._helper.workers.backlogged:
+        if self._helper.workers.backlogged:
             return QUICK_S
         if time.monotonic() - connection.heard_at < _SETTLE_S:
             return _SETTLE_S
@@ -115,7 +120,6 @@ class _Server:
             self._beat_at, connection.lease = now, frames.BUSY if busy else frames.IDLE
             connection.send(connection.endpoint.signal(frames.ACK, connection.lease))
         connection.flush()
-        connection.flush_is_due = self._helper.workers.backlogged
 
     def _lease(self) -> float:
         """Work that ended while the client was away still earns the longer lease: its result is waiting."""

@@ -11,15 +11,22 @@ if TYPE_CHECKING:
     from typing import Callable
 
 QUICK_S = 0.002
+_LOAN_S = 0.02
 _MAX_IDLE = 8
+_UNCLAIMED = -1
 
 
 class Workers:
-    """Threads that fight for the interpreter take twice the time, so a job that proves slow is passed by just one.
+    """Threads that fight for the interpreter take twice the time, so as few as possible are at work.
 
-    If that proves slow too, then until no job waits, exactly one thread is on its way to them. It calls the next
-    before it starts work.
+    - The thread that is called for a job borrows the loop, and keeps it while jobs keep coming. They then cost no
+      switch of threads. The main thread takes the loop back as soon as a job waits or proves slow.
+    - A job that proves slow is passed by one more thread. If that is held up too, then until no job waits, exactly
+      one thread is on its way to them. It calls the next before it starts work.
     """
+
+    turn: Callable[[float], None]
+    """Runs the loop once, waiting no longer than it is told."""
 
     def __init__(self) -> None:
         self._lock = _thread.allocate_lock()
@@ -28,10 +35,19 @@ class Workers:
         self._summoned = self._spreading = self._passing = False
         self._latest: object = None
         self._latest_began = 0.0
+        self._borrower: int | None = None
+        self._away_since: float | None = None  # when the borrower left the loop for its jobs
+        self._returned = _alarm()
+        self._fault: BaseException | None = None
 
     @property
     def backlogged(self) -> bool:
         return bool(self._jobs)
+
+    @property
+    def in_burst(self) -> bool:
+        """Whether this thread will do another job, and then a turn of the loop."""
+        return bool(self._jobs) and self._borrower == _thread.get_ident()
 
     def submit(self, job: Callable[[], None]) -> None:
         """For a job that lasts."""
@@ -41,53 +57,110 @@ class Workers:
             self._summon()
 
     def queue(self, job: Callable[[], None]) -> None:
-        """For a job that may be quick. Call `attend` next, and again every `QUICK_S` while `backlogged`."""
+        """From the loop, for a job that may be quick."""
         self._jobs.append(job)
 
-    def attend(self) -> None:
-        if self._jobs:
+    def step_aside(self) -> None:
+        """From a job that needs the loop to run."""
+        if self._borrower == _thread.get_ident():
             with self._lock:
-                if self._latest is not None and self._jobs and time.monotonic() - self._latest_began >= QUICK_S:
-                    self._spreading |= self._passing
-                    self._latest, self._passing = None, True
-                if self._latest is None or self._spreading:
-                    self._summon()
+                if self._borrower == _thread.get_ident():  # unless the main thread was quicker
+                    self._end_loan()
 
-    def _summon(self) -> None:
+    def attend(self) -> bool:
+        """For the main thread after each turn, and every `QUICK_S` while `backlogged`. True if it lent the loop."""
+        if not self._jobs:
+            return False
+        with self._lock:
+            if self._latest is not None and self._jobs and time.monotonic() - self._latest_began >= QUICK_S:
+                self._spreading |= self._passing
+                self._latest, self._passing = None, True
+            if not (self._latest is None or self._spreading) or not self._summon() or self._spreading:
+                return False
+            self._borrower, self._away_since = _UNCLAIMED, time.monotonic()
+        while not self._returned.acquire(timeout=QUICK_S):
+            with self._lock:
+                if self._away_since is not None and time.monotonic() - self._away_since >= QUICK_S:
+                    self._end_loan()
+        if self._fault is not None:
+            raise self._fault
+        return True
+
+    def _end_loan(self) -> None:
+        self._borrower = self._away_since = None
+        self._returned.release()
+
+    def _summon(self) -> bool:
         if self._summoned or not self._jobs:
-            return
+            return False
         if self._idle:
             self._idle.pop().release()
         else:
             try:
                 _thread.start_new_thread(self._work, ())
             except RuntimeError:
-                return  # At the host's limit on threads, the job waits for one that finishes.
+                return False  # At the host's limit on threads, the job waits for one that finishes.
         self._summoned = True
+        return True
 
     def _work(self) -> None:
-        alarm = _thread.allocate_lock()
-        alarm.acquire()
-        summoned = True
+        alarm, summoned = _alarm(), True
         while True:
+            patience = job = None
             with self._lock:
                 if summoned:
                     self._summoned = summoned = False
+                    if self._borrower == _UNCLAIMED:
+                        self._borrower = _thread.get_ident()
                 if self._latest is alarm:
                     self._latest, self._passing = None, False
-                job = self._jobs.popleft() if self._jobs and (self._spreading or self._latest is None) else None
-                if job is not None:
-                    self._latest, self._latest_began = alarm, time.monotonic()
-                    if not self._jobs:
-                        self._spreading = self._passing = False
-                    elif self._spreading:
-                        self._summon()
-                elif len(self._idle) < _MAX_IDLE:
-                    self._idle.append(alarm)
-                else:
-                    return
-            if job is None:
-                summoned = alarm.acquire()
-            else:
+                if self._borrower == _thread.get_ident():
+                    patience = self._turn_due()
+                if patience is None:
+                    job = self._take(alarm)
+                    if job is None:
+                        if len(self._idle) >= _MAX_IDLE:
+                            return
+                        self._idle.append(alarm)
+            if patience is not None:
+                self._borrowed_turn(patience)
+            elif job is not None:
                 job()
-                del job
+            else:
+                summoned = alarm.acquire()
+
+    def _borrowed_turn(self, patience: float) -> None:
+        try:
+            self.turn(patience)
+        except BaseException as error:  # It ends the helper, as it would have on the main thread.
+            self._fault = error
+            self.step_aside()
+
+    def _turn_due(self) -> float | None:
+        """For the borrower: how long the loop may wait, if it is the loop's turn."""
+        now, away_since = time.monotonic(), self._away_since
+        if self._spreading or self._latest is not None or not (self._jobs or now - self._latest_began < _LOAN_S):
+            self._end_loan()
+        elif not self._jobs or (away_since is not None and now - away_since >= QUICK_S / 2):
+            self._away_since = None
+            return 0 if self._jobs else _LOAN_S
+        elif away_since is None:
+            self._away_since = now
+        return None
+
+    def _take(self, taker: object) -> Callable[[], None] | None:
+        if not (self._jobs and (self._spreading or self._latest is None)):
+            return None
+        job = self._jobs.popleft()
+        self._latest, self._latest_began = taker, time.monotonic()
+        if not self._jobs:
+            self._spreading = self._passing = False
+        elif self._spreading:
+            self._summon()
+        return job
+
+
+def _alarm() -> _thread.LockType:
+    alarm = _thread.allocate_lock()
+    alarm.acquire()
+    return alarm

@@ -51,13 +51,12 @@ def serve(entry: str, arguments: dict[str, Any], handles: Sequence[int] = ()) ->
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Process 1 is spared a signal only if it has no handler for it.
     for number in IGNORED:
         signal.signal(number, signal.SIG_IGN)
-    role = boot.resolve(entry)
     control = socket.socket(fileno=descriptors.lift(os.dup(0)))
     messages.report(control, "ready", 0, handles)
     descriptors.close_all(handles)
     descriptors.silence(0, 1, 2)
     try:
-        role(control, **arguments)
+        boot.resolve(entry)(control, **arguments)
     finally:
         os._exit(0)
 

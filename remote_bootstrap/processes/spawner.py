@@ -37,7 +37,7 @@ class _Spawner:
                 if order is None:
                     return self._wind_up(control)
                 if fds:  # None arrive when this process is at its limit, and the helper then sees its socket close.
-                    self._obey(order, socket.socket(fileno=fds[0]), fds[1:])
+                    self._obey(order, socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, fds[0]), fds[1:])
 
     def _obey(self, order: tuple[Any, ...], answer: socket.socket, fds: list[int]) -> None:
         try:

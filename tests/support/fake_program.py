@@ -41,12 +41,11 @@ class FakeProgram:
     def __init__(self, session, host=None):
         self.run = ToolContext(session._caller({}), "run", "run_code", {})
         self.dispatcher = ToolDispatcher(self.run)
-        self.answers, self.answered = [], []
+        self.answered = []
         self.host = host
 
     def call(self, name, /, **args):
         call = FakeCall(self, name, args)
-        self.answers.append(call.answer)
         self.dispatcher.submit(call)
         return call.answer
 

@@ -9,7 +9,7 @@ import pytest
 
 from ptc_ssh import Ask, Deny, Image, Output, Replace, Text, ToolError, ToolRegistry
 from ptc_ssh.tools.host_tool import HostTool
-from tests.support.fake_program import FakeProgram, add_tool, offline_session, settle
+from tests.support.fake_program import FakeCall, FakeProgram, add_tool, offline_session, settle
 
 
 class Gates:
@@ -193,7 +193,7 @@ async def check_random_mix(rng):
     names = rng.choices(["safe", "alone", "remote", "missing"], [5, 2, 4, 0.3], k=total)
     fates = rng.choices(["ok", "fails", "denied", "approved", "rejected", "blocked"], [8, 1, 1, 1, 1, 1], k=total)
     has_pre, has_post, ends_early = (rng.random() < 0.5 for _ in range(3))
-    registry, begun, committed, ran, running = ToolRegistry(builtins=False), [], [], [], set()
+    registry, begun, committed, ran, running, answers = ToolRegistry(builtins=False), [], [], [], set(), []
     broken = []  # The pipeline would swallow a failed assertion.
 
     def require(condition, rule):
@@ -250,9 +250,10 @@ async def check_random_mix(rng):
     session = offline_session(registry, {"max_parallel_sub_calls": limit}, approver=approve, on_event=observe)
     session.backend.link.call = lambda op, params, **_: body(params)
     program, tasks = FakeProgram(session, body), asyncio.all_tasks()
-    answers = program.answers
     for n, name in enumerate(names):
-        program.call(name, n=n)
+        call = FakeCall(program, name, {"n": n})
+        answers.append(call.answer)  # first, since the body may run inside `submit`
+        program.dispatcher.submit(call)
         if rng.random() < 0.3:
             await pause()
     await (pause() if ends_early else asyncio.wait_for(asyncio.gather(*answers), 10))
