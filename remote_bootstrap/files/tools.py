@@ -11,7 +11,7 @@ from remote_bootstrap.files.encoding import codec_for, encode_file, is_valid
 from remote_bootstrap.files.fence import Fence
 from remote_bootstrap.files.replace import edit_file
 from remote_bootstrap.files.whole import ABSENT
-from remote_bootstrap.helper.call import with_rows
+from remote_bootstrap.helper.call import with_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -73,7 +73,8 @@ def read(call: Call, *, file_path: str, offset: int = 1, limit: int | None = Non
         seen.lossy.add(place.real)
     elif offset == 1 and not value["truncated"]:
         seen.lossy.discard(place.real)
-    return with_rows({"path": place.shown, **value}, "lines", window.numbered(value["text"], offset))
+    text, lines = window.as_json(value.pop("text"), offset)
+    return with_json({"path": place.shown, **value}, text=text, lines=lines)
 
 
 def _until_cancelled(call: Call, fd: int) -> Iterator[bytes]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 from itertools import chain
-from json.encoder import encode_basestring
+from json.encoder import encode_basestring, encode_basestring_ascii
 
 from remote_bootstrap.files.encoding import BOM, SNIFFED, codec_for, not_text
 
@@ -71,11 +71,13 @@ def _after(chunk: bytes, lines: int, count: int) -> int:
     return len(chunk) if lines > count else len(chunk) - len(chunk.split(b"\n", lines)[-1])
 
 
-def numbered(text: str, offset: int) -> list[str]:
-    """The JSON of each line."""
+def as_json(text: str, offset: int) -> tuple[str, str]:
+    """The JSON of the text, and of its numbered lines."""
+    quote = encode_basestring_ascii if text.isascii() else encode_basestring  # The first is twice as fast.
     lines = text.replace("\r\n", "\n").split("\n")
     if not lines[-1]:
         lines.pop()
     if offset == 1 and text.startswith(BOM):
         lines[0] = lines[0][1:]
-    return [f'{{"number":{number},"text":{line}}}' for number, line in enumerate(map(encode_basestring, lines), offset)]
+    rows = [f'{{"number":{number},"text":{line}}}' for number, line in enumerate(map(quote, lines), offset)]
+    return quote(text), f"[{','.join(rows)}]"

@@ -29,9 +29,10 @@ class Json(str):
     """An operation's value that is JSON already."""
 
 
-def with_rows(value: dict[str, Any], key: str, rows: list[str]) -> Json:
-    """`value` and one more key, for a list of JSON texts. Formatting many small objects beats encoding them."""
-    return Json(f'{_to_json(value)[:-1]}{"," * bool(value)}"{key}":[{",".join(rows)}]}}')
+def with_json(value: dict[str, Any], **members: str) -> Json:
+    """`value` and more keys, given as JSON. Formatting many small objects beats encoding them."""
+    more = ",".join([f'"{key}":{text}' for key, text in members.items()])
+    return Json(f"{_to_json(value)[:-1]}{',' * bool(value)}{more}}}")
 
 
 def encode(message: Any) -> bytes:

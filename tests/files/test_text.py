@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from remote_bootstrap.files import diff, images
 from remote_bootstrap.files.replace import replace
-from remote_bootstrap.files.window import numbered, read_window
+from remote_bootstrap.files.window import as_json, read_window
 
 seeded = settings(derandomize=True, deadline=None, max_examples=300, database=None)
 lines = st.lists(st.sampled_from(["one\n", "two\n", "three\r\n", "}\n", "\n", "é😀\n", "open"]), max_size=30).map(
@@ -50,7 +50,9 @@ def test_a_window_does_not_depend_on_chunking(text, offset, limit, size):
     value = read_window(iter([data[at : at + size] for at in range(0, len(data), size)]), offset, limit, 1000)
     expected = every[offset - 1 : offset - 1 + limit]
     assert value["text"] == "".join(expected)
-    assert list(map(json.loads, numbered(value["text"], offset))) == [
+    sent_text, sent_lines = map(json.loads, as_json(value["text"], offset))
+    assert sent_text == value["text"]
+    assert sent_lines == [
         {"number": number, "text": line.rstrip("\r\n")} for number, line in enumerate(expected, offset)
     ]
     assert (value["totalLines"], value["truncated"]) == (len(every), len(every) >= offset + limit)
