@@ -32,9 +32,9 @@ def denial(message: str) -> Failure:
 class Fence:
     """The view of one operation."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, *, only_reads: bool = False) -> None:
         self._helper = call.helper
-        self._layout = call.sandbox.layout
+        self._layout = call.sandbox.layout_since(call.arrived_at) if only_reads else call.sandbox.layout
 
     def place(self, path: str, *, follow: bool = True, write: bool = False) -> Place:
         """Where a caller's `path` leads. Without `follow`, a link at its end stands for itself."""
@@ -124,9 +124,10 @@ class Place:
         self.fence = fence
         self.real = real
         self.names_a_folder = absolute.endswith(("/", "/."))
-        self.absolute = "/" + "/".join(name for name in absolute.split("/") if name not in ("", "."))
+        self.absolute = "/" + "/".join([name for name in absolute.split("/") if name not in ("", ".")])
         self.shown = escape(self.absolute)
-        self.parent, self.name = os.path.dirname(real), os.path.basename(real) or "."
+        parent, _, name = real.rpartition("/")
+        self.parent, self.name = parent or "/", name or "."
         self._folder: int | None = None
         self._files: list[int] = []
 

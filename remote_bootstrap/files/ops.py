@@ -38,7 +38,7 @@ def resolve(call: Call, *, path: str) -> str:
 
 
 def stat(call: Call, *, path: str, follow: bool) -> dict[str, Any]:
-    fence = Fence(call)
+    fence = Fence(call, only_reads=True)
     with fence.place(path, follow=False) as place:
         status = place.status()
         is_symlink = modes.S_ISLNK(status.st_mode)
@@ -77,7 +77,7 @@ def list_dir(call: Call, *, path: str) -> list[dict[str, Any]]:
 
 def read(call: Call, *, path: str, offset: int, length: int | None, max_bytes: int | None) -> None:
     """The bytes go to port 1."""
-    with Fence(call).place(path) as place:
+    with Fence(call, only_reads=True).place(path) as place:
         fd, status = place.open_file()
         if max_bytes is None:
             chunks = _range(fd, offset, length)

@@ -46,7 +46,7 @@ def read(call: Call, *, file_path: str, offset: int = 1, limit: int | None = Non
     """With no `limit`, all the rest of the file or an error."""
     max_bytes = call.helper.settings["max_read_bytes"]
     seen = _seen(call)
-    with _READING, Fence(call).place(file_path) as place:
+    with _READING, Fence(call, only_reads=True).place(file_path) as place:
         try:
             fd, status = place.open_file()
             chunks = window.as_utf8(place.shown, _until_cancelled(call, fd), encoding)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import threading
+import time
 
 from remote_bootstrap import descriptors
 from remote_bootstrap.failures import Cancelled, Failure
@@ -51,6 +52,7 @@ class Call:
     def __init__(self, helper: Helper, stream: Stream) -> None:
         self.helper = helper
         self.id = stream.id
+        self.arrived_at = time.monotonic()
         self.afterwards: Callable[[], None] | None = None
         """Work to do once the result is on its way, so that the client does not wait for it."""
         self._stream = stream

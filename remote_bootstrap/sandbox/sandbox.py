@@ -6,6 +6,7 @@ import os
 import socket
 import sys
 import threading
+import time
 
 from remote_bootstrap.failures import Failure
 from remote_bootstrap.names import escape
@@ -50,15 +51,21 @@ class Sandbox:
         self._residents: list[Resident] = []
         self._facts: tuple[Layout, dict[str, Any]] | None = None
         self._latest: Layout | None = None
+        self._looked_at = 0.0
         self._closed = False
 
     @property
     def layout(self) -> Layout:
+        return self.layout_since(float("inf"))
+
+    def layout_since(self, moment: float) -> Layout:
+        """As it was at some time after `moment`. Operations that arrive together so share one look at the host."""
         if self._planner is None:
             return self._open
         with self._planning:
-            layout = self._latest = self._planner.current()
-        return layout
+            if self._latest is None or self._looked_at <= moment:
+                self._looked_at, self._latest = time.monotonic(), self._planner.current()
+            return self._latest
 
     @property
     def mechanism(self) -> Mechanism:
