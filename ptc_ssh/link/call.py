@@ -79,6 +79,11 @@ class Call:
     def send(self, message: Any) -> None:
         self.write_nowait(0, encode(message))
 
+    def can_read(self, port: int) -> bool:
+        """Safe to ask from any thread."""
+        source = self._stream.ports.get(port)
+        return bool(source and source.inbox)
+
     async def read(self, port: int) -> bytes:
         """The next chunk, or `b""` at the end."""
         source = self._stream.port(port)

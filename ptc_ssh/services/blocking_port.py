@@ -49,7 +49,7 @@ async def run_on_port(call: Call, work: Callable[[Channel], None]) -> Any:
     bridge = _Bridge(call)
     # Not the loop's shared pool: long transfers would keep it from the name lookup that a reconnection needs.
     pool = ThreadPoolExecutor(1, "ptc-ssh-transfer")
-    running = asyncio.wrap_future(pool.submit(work, Channel(bridge.read, bridge.write)))
+    running = asyncio.wrap_future(pool.submit(work, Channel(bridge.read, bridge.write, lambda: call.can_read(1))))
     pool.shutdown(wait=False)
     try:
         await asyncio.wait([running])  # `shield` would log how the work fails once it is stopped.

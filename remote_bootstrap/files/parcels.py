@@ -53,11 +53,17 @@ class Tally:
 class Channel:
     """Buffers both ways over blocking `read` and `write`, so that small files share packets."""
 
-    def __init__(self, read: Callable[[], bytes], write: Callable[[bytes], None]) -> None:
-        self._read, self._write = read, write
+    def __init__(
+        self, read: Callable[[], bytes], write: Callable[[bytes], None], can_read: Callable[[], bool] = bool
+    ) -> None:
+        self._read, self._write, self._can_read = read, write, can_read
         self._inbox, self._position = b"", 0
         self._outbox: list[bytes] = []
         self._unsent = 0
+
+    @property
+    def has_input(self) -> bool:
+        return self._position < len(self._inbox) or self._can_read()
 
     def put(self, data: bytes) -> None:
         self._outbox.append(data)

@@ -62,6 +62,8 @@ class Receiver:
         self._answers.clear()
 
     def _handle(self, kind: int, path: str, mode: int, size: int, mtime_ns: int) -> None:
+        if kind == OFFER and self._all_new:
+            return self._want(size)
         self.permit(path, None)
         name, folder = self._tree.locate(path)
         old = None if self._all_new else nofollow.status_of(name, folder)
@@ -74,16 +76,20 @@ class Receiver:
         unchanged = old is not None and _is_same(old, mode, size, mtime_ns)
         self._tally.unchanged += unchanged
         if kind == OFFER:
-            if len(self._answers) == BATCH:
-                raise broken("the other side offered too many files at once")
-            self._answers.append(not unchanged)
-            self._tally.total_bytes += 0 if unchanged else size
+            self._want(None if unchanged else size)
         elif unchanged:
             for _ in self._channel.pieces(size):
                 pass
         else:
             self.permit(path, kind)
             self._file(name, folder, old, mode, size, mtime_ns, durable=not path)
+
+    def _want(self, size: int | None) -> None:
+        """Answer an offer. `None` declines it."""
+        if len(self._answers) == BATCH:
+            raise broken("the other side offered too many files at once")
+        self._answers.append(size is not None)
+        self._tally.total_bytes += size or 0
 
     def _folder(self, path: str, name: str, folder: int, old: os.stat_result | None, mode: int) -> None:
         if old is None:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     Batch = List[Tuple[str, int, int, int]]  # path, mode, size, mtime
 
 _BATCHES_AHEAD = 64
+_EARLY_BATCHES = 3  # These keep the receiver busy during the walk. More would hold back the total for progress.
 _CHEAPER_THAN_ASKING = 256 * 1024
 
 
@@ -27,6 +28,7 @@ class Sender:
     def __init__(self, channel: Channel, tree: nofollow.Tree, tally: Tally) -> None:
         self._channel, self._tree, self._tally = channel, tree, tally
         self._offered: deque[Batch] = deque()
+        self._early = _EARLY_BATCHES
 
     def run(self, include: Callable[[str], bool] | None, exclude: Sequence[str]) -> None:
         batch: Batch = []
@@ -67,7 +69,8 @@ class Sender:
         self._channel.flush()
         self._offered.append(batch)
         self._tally.total_bytes += sum(size for _, _, size, _ in batch)
-        if len(self._offered) > _BATCHES_AHEAD:
+        if len(self._offered) > _BATCHES_AHEAD or (self._early and self._channel.has_input):
+            self._early = max(self._early - 1, 0)
             self._send_wanted()
 
     def _send_wanted(self) -> None:

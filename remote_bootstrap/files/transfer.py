@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def _channel(call: Call) -> Channel:
-    return Channel(partial(call.read, 1), partial(call.write, 1))
+    return Channel(partial(call.read, 1), partial(call.write, 1), partial(call.can_read, 1))
 
 
 def send(call: Call, *, source: str, exclude: list[str]) -> dict[str, Any]:

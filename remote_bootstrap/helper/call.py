@@ -77,6 +77,10 @@ class Call:
         if self._stream.cancelled:
             raise Cancelled
 
+    def can_read(self, port: int) -> bool:
+        with self._changed:
+            return bool(self._stream.port(port).inbox)
+
     def read(self, port: int) -> bytes:
         """The next chunk, or `b""` at the end."""
         with self._changed:
