@@ -19,7 +19,7 @@ except (ImportError, OSError):
 
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_SET_SECCOMP = 1, 4, 22
 _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 36, 38
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _SECCOMP_MODE_FILTER = 2
 _CAPABILITY_VERSION = 0x20080522
 _LANDLOCK_RESTRICT_SELF = 446
@@ -57,7 +57,13 @@ def keep_freed_memory(size: int) -> None:
     """glibc gives freed buffers back to the kernel at once, so a stream pays a page fault for every other page."""
     if hasattr(_libc, "mallopt"):
         _libc.mallopt(_M_TRIM_THRESHOLD, size)
-        _libc.mallopt(_M_MMAP_THRESHOLD, size // 4)
+        _libc.mallopt(_M_MMAP_THRESHOLD, size // 16)
+        _libc.mallopt(_M_ARENA_MAX, 1)  # or `return_freed_memory` would miss what other threads have freed
+
+
+def return_freed_memory() -> None:
+    if hasattr(_libc, "malloc_trim"):
+        _libc.malloc_trim(0)
 
 
 def give_up_privileges() -> None:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 FAILED = 70
 _MAX_DESCRIPTORS = 16384
-_SPARE_MEMORY = 4 * 1024 * 1024
+_SPARE_MEMORY = 32 * 1024 * 1024
 _SETTLE_S = 0.05
 _WATCH_S = 0.25
 
@@ -119,6 +119,8 @@ class _Server:
         if now - self._beat_at >= (_SETTLE_S if is_news else self._helper.settings["heartbeat_s"] * 0.9):
             self._beat_at, connection.lease = now, frames.BUSY if busy else frames.IDLE
             connection.send(connection.endpoint.signal(frames.ACK, connection.lease))
+            if not is_news:
+                linux.return_freed_memory()
         connection.flush()
 
     def _lease(self) -> float:
