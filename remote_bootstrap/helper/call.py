@@ -180,8 +180,9 @@ class Call:
     def wait_until_framed(self) -> None:
         """After `finish`: a large outcome may still be waiting for the link."""
         with self._changed:
-            while not (self._stream.closed or self.helper.closing):
+            if not self._stream.closed:
                 self._connection.flush()
+            while not (self._stream.closed or self.helper.closing):
                 self._wait()
 
     def _has_unsent_data(self) -> bool:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from remote_bootstrap.wire.streams import Stream
 
 REST_S = 0.001
-"""How long a full, wide pipe is left to drain. Topping it up after each of sshd's small reads takes a third of a core."""
+"""How long a full, wide pipe is left to drain. Topping it up would cost a wake-up for each of sshd's small reads."""
 
 
 class Lane:

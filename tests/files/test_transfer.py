@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from remote_bootstrap.files.parcels import BATCH, Channel
 from tests.support.files import Link, build, mode_of, snapshot
 
 TREE = {
@@ -53,6 +54,17 @@ async def test_a_tree_moves_and_then_only_what_changed(way):
     assert (await transfer("tree", "deep/copy")).files == 3
     assert snapshot(copy) == snapshot(source) | {"extra": b"stays"}
     assert mode_of(copy / "empty") & 0o100
+
+
+async def test_answers_keep_to_their_batches_when_some_files_go_early(way, monkeypatch):
+    monkeypatch.setattr(Channel, "has_input", True)
+    transfer, here, there = way
+    names = [f"{number // 100}/{number}" for number in range(5 * BATCH + 1)]
+    source = build(here / "tree", dict.fromkeys(names, "old"))
+    assert (await transfer("tree", "copy")).files == len(names)
+    build(source, dict.fromkeys(names[::7], "newer"))
+    assert (await transfer("tree", "copy")).files == len(names[::7])
+    assert snapshot(there / "copy") == snapshot(source)
 
 
 async def test_where_the_copy_goes(way):

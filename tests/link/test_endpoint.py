@@ -11,7 +11,7 @@ from remote_bootstrap.wire import frames
 from remote_bootstrap.wire.pacing import FIRST_WINDOW, MAX_WINDOW, MIN_WINDOW, Pacer
 from remote_bootstrap.wire.streams import FIRST_CREDIT
 from tests.fuzz.choices import Choices
-from tests.link.simulation import POOL, Simulation
+from tests.link.simulation import MARKER, POOL, Simulation
 
 
 def opened(streams=1):
@@ -68,6 +68,23 @@ def test_with_no_acknowledgement_the_replay_is_bounded_and_the_rest_waits():
 
     link.client.write(link.streams[link.client][1].port(0), b"a small message goes ahead")
     assert len(link.client.output()) == 1
+
+
+@pytest.mark.parametrize("window", [MIN_WINDOW, MAX_WINDOW])
+def test_bulk_data_flows_with_no_heartbeat_and_few_acknowledgements(window):
+    link = opened()
+    link.client.pacer.window, link.client.pacer.acknowledged = window, lambda *_: None
+    link.client.write(link.streams[link.client][1].port(1), POOL[:FIRST_CREDIT])
+    answers = 0
+    while link.client.backlogged:
+        sent = link.client.output()
+        assert sent, "it waits for an acknowledgement that it has not asked for"
+        for frame in frames.Decoder(MARKER).feed(b"".join(sent)):
+            link.helper.receive(frame)
+            for answer in frames.Decoder(MARKER).feed(b"".join(link.helper.output())):
+                answers += 1
+                link.client.receive(answer)
+    assert 0 < answers <= FIRST_CREDIT // min(window, 1024 * 1024)
 
 
 def test_a_port_that_nobody_reads_stops_at_its_credit_and_delays_no_other():

@@ -1,5 +1,7 @@
 """Results that the helper hands straight to a program."""
 
+import asyncio
+
 from ptc_ssh import Deny, Session, ToolRegistry
 from ptc_ssh.link.lane import Lane
 
@@ -29,3 +31,24 @@ async def test_a_large_result_is_heard_before_the_next_call_is_judged(backend):
     async with Session(backend, registry, on_event=after_a_read) as session:
         result = await session.run_code(f"{READ}\nawait tools.bash(command='true')")
     assert "it has read a secret" in result.error.message
+
+
+async def test_results_wait_in_order_for_a_program_that_is_not_reading(backend):
+    for number in range(8):
+        await backend.fs.write_text(f"file{number}", str(number) * 200_000)
+    program = """
+import os, time
+reads = [asyncio.ensure_future(tools.read(file_path=f"file{number}")) for number in range(8)]
+await asyncio.sleep(0)
+await asyncio.sleep(0)
+while not os.path.exists("all heard"):
+    time.sleep(0.01)
+return [(await read)["text"] == str(number) * 200_000 for number, read in enumerate(reads)]
+"""
+    heard = asyncio.Queue()
+    async with Session(backend, on_event=lambda e: e.type == "tool/ptc-dispatch" and heard.put_nowait(e)) as session:
+        running = asyncio.ensure_future(session.run_code(program))
+        for _ in range(8):
+            await heard.get()
+        await backend.fs.write_text("all heard", "")
+        assert (await running).value == [True] * 8

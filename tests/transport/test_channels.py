@@ -2,11 +2,13 @@
 
 import asyncio
 import hashlib
+import logging
 import random
 import shutil
 import socket
 import subprocess
 
+import asyncssh
 import pytest
 
 from ptc_ssh.errors import AuthenticationError, ConnectError, UnreachableError
@@ -32,6 +34,18 @@ async def test_bytes_pass_unchanged_under_an_interactive_config(lab, client):
         output = await run(transport, f"head -c {len(data)}; echo oops >&2; exit 3", data)
     assert (output.stdout, output.status.result()) == (data, 3)
     assert output.stderr.endswith(b"oops\n")
+
+
+async def test_asyncsshs_fullest_log_holds_nothing_of_what_a_channel_carries(lab, caplog):
+    caplog.set_level(logging.DEBUG, "asyncssh")
+    asyncssh.set_debug_level(3)
+    try:
+        async with transport_to(lab.alias, ssh_config=lab.config(), transport="asyncssh") as transport:
+            output = await run(transport, "head -c 64", b"q" * 64)
+    finally:
+        asyncssh.set_debug_level(1)
+    assert output.stdout == b"q" * 64
+    assert "MSG_KEXINIT" in caplog.text and "q" * 16 not in caplog.text
 
 
 async def test_input_beyond_the_window_arrives_before_the_transport_closes(lab, client):
