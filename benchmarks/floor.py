@@ -1,14 +1,33 @@
-"""The client of `floor_side.py`. It uses our SSH transport, which is faster than bare asyncssh, and nothing above it."""
+"""The client of `floor_side.py`: our SSH transport, which is faster than bare asyncssh, and nothing above it."""
 
 import asyncio
-import json
 import shlex
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 
+import jsonschema_rs
+import orjson
+
 from benchmarks import floor_side
 from benchmarks.harness import PYTHON
 from ptc_ssh.transport import create_transport
+
+_fits = jsonschema_rs.validator_for(
+    {"type": "object", "properties": {"value": {"type": "integer"}, "file_path": {"type": "string"}}}
+).is_valid
+
+
+async def _tool(arguments):
+    return arguments
+
+
+def _answer(call):
+    """The least that a registry does: parse a call, check it, run it as a task, and check the result."""
+    arguments = orjson.loads(call)
+    assert _fits(arguments)
+    result = asyncio.Task(_tool(arguments), loop=asyncio.get_running_loop(), eager_start=True).result()
+    assert _fits(result)
+    return orjson.dumps(result) + b"\n"
 
 
 class Floor:
@@ -26,15 +45,15 @@ class Floor:
         await self._answered
 
     async def run(self, source):
-        """Run a program, let each of its calls through at once, and give its `result`."""
+        """Run a program, answer its calls, and give its `result`."""
         await self(b"program " + source.encode())
-        return json.loads(self._tail.removesuffix(floor_side.END))
+        return orjson.loads(self._tail.removesuffix(floor_side.END))
 
     def stdout_received(self, data):
         if self._is_program:
-            calls, newline, self._tail = (self._tail + data).rpartition(b"\n")
+            calls, _, self._tail = (self._tail + data).rpartition(b"\n")
             if calls:
-                self.channel.write(calls + newline)
+                self.channel.write(b"".join(map(_answer, calls.split(b"\n"))))
         else:
             self._tail = self._tail[-16:] + data[-16:]
         if self._tail.endswith(floor_side.END):

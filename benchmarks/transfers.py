@@ -119,7 +119,7 @@ async def trees(site):
             }
             pull = {"ours": lambda: backend.fs.download("tree", back), "rsync": lambda: openssh.rsync(remote, back)}
             for name, contenders, folder in (("Push", push, copy), ("Pull", pull, back)):
-                first = await race(contenders, 3, warm_up=False, before=lambda: clear(folder))  # noqa: B023
+                first = await race(contenders, 5, warm_up=False, before=lambda: clear(folder))  # noqa: B023
                 yield versus(f"{name} 10,000 small files", first).at_least(1)
                 yield versus(f"{name} them again, unchanged", await race(contenders, 5)).at_least(1)
 
