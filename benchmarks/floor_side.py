@@ -57,7 +57,7 @@ class Program:
         if self.pid == 0:
             os.close(self.results)
             tools = Tools(calls, results)
-            names = {"tools": tools, "asyncio": asyncio}
+            names = {"tools": tools, "asyncio": asyncio, "os": os}
             code = compile(os.read(results, CHUNK), "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
             awaiting = eval(code, names)
             if awaiting:
@@ -118,7 +118,7 @@ def serve():
         elif job == b"stdout":
             with subprocess.Popen(["cat", argument], stdout=subprocess.PIPE, pipesize=4 * CHUNK) as cat:
                 relay(cat.stdout)
-        else:
+        elif job == b"program":
             program.run(argument)
         os.write(1, answer + END)
         if job == b"program":

@@ -42,8 +42,8 @@ class Row:
     rtt_ms: int = 0
     sizes: dict[str, list[float]] | None = None
     """For a row about growth: each interface's time at the usual size, and at ten times it."""
-    cpu: list[float] | None = None
-    """For a row of the profile: the milliseconds of the client, sshd, the helper and the work itself."""
+    cpu: list[tuple[float, float]] | None = None
+    """For the profile, our milliseconds and the floor's: elapsed, then the client, sshd, the helper and the work."""
     floor: float | None = None
     """The same job on the SSH connection alone, with the least code at either end."""
     beyond_floor: bool = False

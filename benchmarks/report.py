@@ -19,7 +19,7 @@ def _figure(value):
 def line(row):
     verdict = {True: "yes", False: "beyond the floor" if row.beyond_floor else "**no**", None: ""}[row.met]
     if row.cpu:
-        cells = row.work, *map(_figure, (row.ours, *row.cpu))
+        cells = row.work, *(" / ".join(map(_figure, pair)) for pair in row.cpu)
     elif row.sizes:
         times = (" / ".join(map(_figure, row.sizes.get(interface, ()))) for interface in INTERFACES)
         cells = row.work, *times, row.measured, verdict
