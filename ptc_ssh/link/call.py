@@ -81,8 +81,7 @@ class Call:
 
     def can_read(self, port: int) -> bool:
         """Safe to ask from any thread."""
-        source = self._stream.ports.get(port)
-        return bool(source and source.inbox)
+        return self._stream.has_data(port)
 
     async def read(self, port: int) -> bytes:
         """The next chunk, or `b""` at the end."""

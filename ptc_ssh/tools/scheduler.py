@@ -34,7 +34,7 @@ class Scheduler:
         self._running = 0
         self._relayed = 0
         """Uncommitted calls whose results pass through here. A direct result would overtake them."""
-        self._exclusive = self._consulting = self._reviewing = self._stopped = self._advancing = False
+        self._exclusive = self._consulting = self._stopped = self._advancing = False
         self._idle: asyncio.Future[None] | None = None
 
     def submit(self, call: Execution) -> None:
@@ -81,11 +81,10 @@ class Scheduler:
             self._idle.set_result(None)
 
     def _commit_next(self) -> bool:
-        if not self._uncommitted or not self._uncommitted[0].finished or self._reviewing:
+        if not self._uncommitted or not self._uncommitted[0].finished or self._reviewer:
             return False
         if review := self._uncommitted[0].commit():
-            self._reviewing = True
-            self._reviewer = self._loop.create_task(self._review(review), context=self._context.copy())
+            self._reviewer = asyncio.Task(self._review(review), loop=self._loop, context=self._context.copy())
         else:
             self._retire()
         return True
@@ -130,7 +129,7 @@ class Scheduler:
         try:
             await review
         finally:
-            self._reviewing = False
+            self._reviewer = None
             self._retire()
             self._advance()
 

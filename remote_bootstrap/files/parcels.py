@@ -53,9 +53,7 @@ class Tally:
 class Channel:
     """Buffers both ways over blocking `read` and `write`, so that small files share packets."""
 
-    def __init__(
-        self, read: Callable[[], bytes], write: Callable[[bytes], None], can_read: Callable[[], bool] = bool
-    ) -> None:
+    def __init__(self, read: Callable[[], bytes], write: Callable[[bytes], None], can_read: Callable[[], bool]) -> None:
         self._read, self._write, self._can_read = read, write, can_read
         self._inbox, self._position = b"", 0
         self._outbox: list[bytes] = []

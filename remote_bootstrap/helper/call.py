@@ -78,8 +78,7 @@ class Call:
             raise Cancelled
 
     def can_read(self, port: int) -> bool:
-        with self._changed:
-            return bool(self._stream.port(port).inbox)
+        return self._stream.has_data(port)
 
     def read(self, port: int) -> bytes:
         """The next chunk, or `b""` at the end."""

@@ -47,7 +47,11 @@ class Workers:
     @property
     def in_burst(self) -> bool:
         """Whether this thread will do another job, and then a turn of the loop."""
-        return bool(self._jobs) and self._borrower == _thread.get_ident()
+        return bool(self._jobs) and self._has_loop
+
+    @property
+    def _has_loop(self) -> bool:
+        return self._borrower == _thread.get_ident()
 
     def submit(self, job: Callable[[], None]) -> None:
         """For a job that lasts."""
@@ -62,9 +66,9 @@ class Workers:
 
     def step_aside(self) -> None:
         """From a job that needs the loop to run."""
-        if self._borrower == _thread.get_ident():
+        if self._has_loop:
             with self._lock:
-                if self._borrower == _thread.get_ident():  # unless the main thread was quicker
+                if self._has_loop:  # unless the main thread was quicker
                     self._end_loan()
 
     def attend(self) -> bool:
@@ -75,7 +79,10 @@ class Workers:
             if self._latest is not None and self._jobs and time.monotonic() - self._latest_began >= QUICK_S:
                 self._spreading |= self._passing
                 self._latest, self._passing = None, True
-            if not (self._latest is None or self._spreading) or not self._summon() or self._spreading:
+            if self._spreading:
+                self._summon()
+                return False
+            if self._latest is not None or not self._summon():
                 return False
             self._borrower, self._away_since = _UNCLAIMED, time.monotonic()
         while not self._returned.acquire(timeout=QUICK_S):
@@ -114,7 +121,7 @@ class Workers:
                         self._borrower = _thread.get_ident()
                 if self._latest is alarm:
                     self._latest, self._passing = None, False
-                if self._borrower == _thread.get_ident():
+                if self._has_loop:
                     patience = self._turn_due()
                 if patience is None:
                     job = self._take(alarm)

@@ -26,10 +26,7 @@ class Watch:
         self._real_folders: dict[str, str] = {"/": "/"}
 
     def holds(self) -> bool:
-        for (path, contents), seen in self._seen.items():
-            if _signature(path, contents) != seen:
-                return False
-        return not self._racy
+        return not self._racy and all(_signature(*key) == seen for key, seen in self._seen.items())
 
     def note(self, path: str, contents: bool = True) -> bool | None:
         """Watch a file's bytes or a folder's entries, or without `contents` only which file is at `path`.

@@ -90,6 +90,11 @@ class Stream:
         self.cancelled = self.closing = self.closed = False
         self.notify: Callable[[Port | None], None] = ignore
 
+    def has_data(self, number: int) -> bool:
+        """It changes nothing, so any thread may ask."""
+        port = self.ports.get(number)
+        return bool(port and port.inbox)
+
     def port(self, number: int) -> Port:
         port = self.ports.get(number)
         if port is None:

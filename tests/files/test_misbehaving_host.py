@@ -42,7 +42,7 @@ class ScriptedLink:
 
 def stream(*entries):
     sent = []
-    channel = Channel(None, sent.append)
+    channel = Channel(None, sent.append, None)
     for kind, path, data, *size in (*entries, (END, "", b"")):
         channel.put_entry(kind, path, 0o644, size[0] if size else len(data))
         channel.put(data)
