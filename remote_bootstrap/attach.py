@@ -11,6 +11,8 @@ from remote_bootstrap.processes import messages
 SOCKET_NAME = "link"
 GONE = 71
 OTHER_MACHINE = 72
+LET_GO = 73
+"""The helper has closed this channel, and lives on."""
 
 
 def main(folder: str, hostname: str, pid: int, request: bytes) -> None:
@@ -28,8 +30,9 @@ def main(folder: str, hostname: str, pid: int, request: bytes) -> None:
         peer = helper.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         if int.from_bytes(peer[:4], sys.byteorder) != pid:
             os._exit(GONE)
+    parting = b""
     try:
         messages.send_bytes(helper, request, (0, 1))
-        helper.recv(1)  # sshd keeps the channel open for as long as this process lives.
+        parting = helper.recv(1)  # sshd keeps the channel open for as long as this process lives.
     finally:
-        os._exit(0)
+        os._exit(LET_GO if parting else 0)

@@ -18,6 +18,7 @@ from ptc_ssh.link.host import ConnectionEvent, HostInfo
 from ptc_ssh.link.lane import Frame, Lane
 from ptc_ssh.link.rejoin import HelperGone, Rejoiner
 from ptc_ssh.transport.base import Transport
+from remote_bootstrap import attach
 from remote_bootstrap.wire import frames
 from remote_bootstrap.wire.endpoint import Endpoint
 
@@ -25,6 +26,7 @@ _MISSED_BEATS = 3
 _BEATS_PER_LEASE = 4
 _MAX_FAULTS = 5
 _LAST_LOGIN_S = 3
+_CLOSINGS = {None: "the connection closed", attach.LET_GO: "the helper closed a channel"}
 
 # sshd lets 2 MiB into a channel each round trip, so a long upload on a long path is spread over more of them.
 _EXTRA_LANES = 5
@@ -160,7 +162,7 @@ class Connection:
             self._transport.drop()
         finally:
             lane.close()
-        return lane.exit_status is not None
+        return lane.exit_status == 0
 
     def _end(self, error: PtcError) -> None:
         self.ended = True
@@ -261,7 +263,7 @@ class Connection:
     def _lane_closed(self, lane: Lane) -> None:
         self._faults += lane.fault is not None
         status = lane.exit_status
-        why = lane.fault or ("the connection closed" if status is None else f"the helper ended with status {status}")
+        why = lane.fault or _CLOSINGS.get(status, f"the helper ended with status {status}")
         self._dropped(why, redial=status is None)
 
     def _dropped(self, why: str, redial: bool) -> None:

@@ -82,9 +82,21 @@ class Connection:
 
     def _remove(self, lane: Lane) -> None:
         self.lanes.remove(lane)
+        for keeper in lane.fds[2:]:
+            try:
+                os.write(keeper, b"!")  # Closed with no word, it would tell the client that the helper has ended.
+            except OSError:
+                pass
         for fd in lane.fds:
             self.loop.forget(fd)
             os.close(fd)
+
+    def _lose(self, lane: Lane) -> None:
+        """An extra lane goes alone. If the client was using it, it sees that, and resumes."""
+        if lane is self.lanes[0]:
+            self.drop()
+        else:
+            self._remove(lane)
 
     def _write(self) -> None:
         fd, unsent = self.lanes[0].output, self._unsent
@@ -106,7 +118,7 @@ class Connection:
         if data:
             self._received(lane, data)
         elif data is not None:
-            self.drop()
+            self._lose(lane)
 
     def _received(self, lane: Lane, data: bytes) -> None:
         self.heard_at = time.monotonic()
@@ -118,4 +130,4 @@ class Connection:
                         return self._remove(lane)
                     self.dismissed = True
         except frames.WireError:
-            self.drop()
+            self._lose(lane)

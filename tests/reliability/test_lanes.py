@@ -92,3 +92,11 @@ async def test_a_server_that_allows_few_sessions_uploads_and_resumes(connect, ro
         await upload.arrives_whole(workspace)
         assert watched.states == ["reconnecting", "resumed"] and relay.connections <= 2
         await backend.aclose()
+
+
+async def test_a_lane_that_closes_unused_leaves_the_link_up(dial, host):
+    watched = await dial()
+    lane = await watched.backend.link._connection.rejoiner.attach(extra=True)
+    lane.close()
+    await eventually(lambda: not lane_processes(watched.backend, host))
+    assert await watched.backend.fs.list_dir() == [] and watched.events == []

@@ -205,3 +205,13 @@ async def test_closing_after_a_drop_cleans_up_without_waiting_for_the_lease(dial
 async def test_a_close_does_not_wait_out_the_grace_for_an_idle_terminal(connect):
     async with ptc_ssh.Session(await connect(grace_ms=600_000)) as session:  # far past the limit on a test
         assert not (await session.call("terminal_open", {})).is_error
+
+
+async def test_a_helper_that_lets_go_of_its_channel_is_not_taken_for_gone(dial, relay, host):
+    watched = await dial()
+    relay.cut()
+    await watched.reaches("resumed")
+    connection = watched.backend.link._connection
+    connection._lanes[0].write(connection.endpoint.marker + bytes(64))  # a damaged frame, ahead of the goodbye
+    await watched.backend.aclose()
+    await nothing_runs_on(host)
