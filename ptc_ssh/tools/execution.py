@@ -134,9 +134,10 @@ class Execution:
                 outcome.accept(await call_user(ctx, tool.body, ctx.arguments, ctx))
             elif isinstance(tool, HostTool) and self.direct and self.program:
                 owner, is_heard = ctx.caller.session.owner, bool(ctx.caller.listeners)
-                outcome.value = await self.program.run_on_host(
+                copy = await self.program.run_on_host(
                     tool.op, self._params, policy=ctx.policy, owner=owner, copy=is_heard
                 )
+                outcome.value = tool.completed(copy) if is_heard else None
             elif isinstance(tool, HostTool):
                 outcome.accept(await tool.run(self._params, ctx), parsed=True)
         except _FAILURES as error:

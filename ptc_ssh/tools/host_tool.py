@@ -17,11 +17,13 @@ _MAX_ATTACHMENT = 32 * 1024 * 1024
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class HostTool(BaseTool):
-    """The operation gets the declared arguments as keywords and returns the tool's final value."""
+    """The operation gets the declared arguments as keywords and returns the tool's value."""
 
     op: str
     params: Callable[[dict[str, Any], ToolContext], dict[str, Any]] | None = None
     """Reshapes the arguments into the operation's parameters. It may raise `ToolError`."""
+    complete: Callable[[Any], None] | None = None
+    """Adds to the operation's value what need not travel. A program that is handed the value does so itself."""
     direct: bool = True
     """Whether the helper may hand the value straight to a program."""
     attach: Callable[[Any, bytes], Image] | None = None
@@ -40,7 +42,7 @@ class HostTool(BaseTool):
     async def run(self, params: dict[str, Any], ctx: ToolContext) -> Any:
         link, owner = ctx.backend.link, ctx.caller.session.owner
         if self.attach is None:
-            return await link.call(self.op, params, policy=ctx.policy, owner=owner)
+            return self.completed(await link.call(self.op, params, policy=ctx.policy, owner=owner))
         async with link.open(self.op, params, policy=ctx.policy, owner=owner) as call:
             data = bytearray()
             while chunk := await call.read(1):
@@ -50,6 +52,14 @@ class HostTool(BaseTool):
             value = await call.result()
         rendering = self.render(ctx.arguments, value) if self.render else default_rendering(value)
         return Output(value, (*blocks(rendering), self.attach(value, bytes(data))))
+
+    def completed(self, value: Any) -> Any:
+        if self.complete:
+            try:
+                self.complete(value)
+            except (LookupError, TypeError, AttributeError):
+                raise ToolError(f"the host's result for {self.name} is malformed", "INVALID_TOOL_OUTPUT") from None
+        return value
 
     def prepare(self, args: dict[str, Any], ctx: ToolContext) -> dict[str, Any]:
         # JSON Schema counts 2.0 and 1e30 as integers. Python does not, and the link carries 64 bits.

@@ -9,18 +9,17 @@ from remote_bootstrap.files import diff, images, nofollow, whole, window
 from remote_bootstrap.files.codes import Reporting
 from remote_bootstrap.files.encoding import codec_for, encode_file, is_valid
 from remote_bootstrap.files.fence import Fence
+from remote_bootstrap.files.lines import MAX_LINES
 from remote_bootstrap.files.replace import edit_file
 from remote_bootstrap.files.whole import ABSENT
-from remote_bootstrap.helper.call import with_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Iterator
 
     from remote_bootstrap.files.fence import Place
-    from remote_bootstrap.helper.call import Call, Json
+    from remote_bootstrap.helper.call import Call
 
-MAX_LINES = 1_000_000
 MAX_DIFFED_BYTES = 10 * 1024 * 1024
 MAX_IMAGE_BYTES = 20 * 1024 * 1024
 MAX_IMAGE_SIDE = 8192
@@ -42,8 +41,10 @@ def _seen(call: Call) -> _Seen:
     return call.owner.state("files seen", _Seen)
 
 
-def read(call: Call, *, file_path: str, offset: int = 1, limit: int | None = None, encoding: str | None = None) -> Json:
-    """With no `limit`, all the rest of the file or an error."""
+def read(
+    call: Call, *, file_path: str, offset: int = 1, limit: int | None = None, encoding: str | None = None
+) -> dict[str, Any]:
+    """With no `limit`, all the rest of the file or an error. `add_lines` completes the value."""
     max_bytes = call.helper.settings["max_read_bytes"]
     seen = _seen(call)
     with _READING, Fence(call, only_reads=True).place(file_path) as place:
@@ -73,8 +74,7 @@ def read(call: Call, *, file_path: str, offset: int = 1, limit: int | None = Non
         seen.lossy.add(place.real)
     elif offset == 1 and not value["truncated"]:
         seen.lossy.discard(place.real)
-    text, lines = window.as_json(value.pop("text"), offset)
-    return with_json({"path": place.shown, **value}, text=text, lines=lines)
+    return {"path": place.shown, **value}
 
 
 def _until_cancelled(call: Call, fd: int) -> Iterator[bytes]:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import codecs
 from itertools import chain
-from json.encoder import encode_basestring, encode_basestring_ascii
 
-from remote_bootstrap.files.encoding import BOM, SNIFFED, codec_for, not_text
+from remote_bootstrap.files.encoding import SNIFFED, codec_for, not_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -69,15 +68,3 @@ def _after(chunk: bytes, lines: int, count: int) -> int:
     if lines <= 0:
         return 0
     return len(chunk) if lines > count else len(chunk) - len(chunk.split(b"\n", lines)[-1])
-
-
-def as_json(text: str, offset: int) -> tuple[str, str]:
-    """The JSON of the text, and of its numbered lines."""
-    quote = encode_basestring_ascii if text.isascii() else encode_basestring  # The first is twice as fast.
-    lines = text.replace("\r\n", "\n").split("\n")
-    if not lines[-1]:
-        lines.pop()
-    if offset == 1 and text.startswith(BOM):
-        lines[0] = lines[0][1:]
-    rows = [f'{{"number":{number},"text":{line}}}' for number, line in enumerate(map(quote, lines), offset)]
-    return quote(text), f"[{','.join(rows)}]"

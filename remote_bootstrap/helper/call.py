@@ -27,13 +27,7 @@ _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=
 
 
 class Json(str):
-    """An operation's value that is JSON already."""
-
-
-def with_json(value: dict[str, Any], **members: str) -> Json:
-    """`value` and more keys, given as JSON. Formatting many small objects beats encoding them."""
-    more = ",".join([f'"{key}":{text}' for key, text in members.items()])
-    return Json(f"{_to_json(value)[:-1]}{',' * bool(value)}{more}}}")
+    """An operation's value that is JSON already. Formatting many small objects beats encoding them."""
 
 
 def encode(message: Any) -> bytes:

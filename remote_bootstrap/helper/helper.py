@@ -136,7 +136,7 @@ class Helper:
         call.finish(encode({"error": error}) if value is None else b'{"value":%s}' % copy)
         if delivery is not None:
             call.wait_until_framed()  # The client's copy must be ahead of whatever the program does next.
-            delivery.hand_over(request["deliver"], value, error)
+            delivery.hand_over(request["op"], request["deliver"], value, error)
         call.flush()
         if call.afterwards is not None:
             try:

@@ -32,9 +32,9 @@ class Delivery:
             self._unsent.append(record(encode({"cwd": cwd})))
             self._write()
 
-    def hand_over(self, deliver: dict[str, int], value: bytes | None, error: dict[str, Any] | None) -> None:
+    def hand_over(self, op: str, deliver: dict[str, int], value: bytes | None, error: dict[str, Any] | None) -> None:
         if error is None:
-            reply = record(b'{"id":%d,"ok":true,"value":%s}' % (deliver["id"], value))
+            reply = record(b'{"id":%d,"ok":true,"op":"%s","value":%s}' % (deliver["id"], op.encode(), value))
         else:
             reply = record(encode({"id": deliver["id"], "ok": False, "error": error}))
         with self._loop.lock:

@@ -159,7 +159,16 @@ function sendQueued() {
   if (frames.length) send(...frames);
 }
 
+// The twin of files/lines.py.
+function addLines(value) {
+  const lines = value.text.split(/\r?\n/);
+  if (!lines.at(-1)) lines.pop();
+  if (value.offset === 1 && value.text.startsWith("\ufeff")) lines[0] = lines[0].slice(1);
+  value.lines = lines.map((text, index) => ({ number: value.offset + index, text }));
+}
+
 function settle(reply) {
+  if (reply.op === "files.tools.read") addLines(reply.value);
   const call = pending.get(reply.id);
   pending.delete(reply.id);
   pendingBytes -= call.size;

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from remote_bootstrap.files.lines import READ, add_lines
 from remote_bootstrap.lossless import NotLossless, snapshot
 from remote_bootstrap.programs.python_channel import CallRefused, encode
 
@@ -42,6 +43,8 @@ class _Caller:
                 reply = await self._channel.call(fields)
             except (NotLossless, CallRefused) as refusal:
                 raise self._error(member, f"{label} was not called: {refusal}") from None
+            if reply.get("op") == READ:
+                add_lines(reply["value"])
             if reply["ok"]:
                 return reply["value"]
             raise self._error(member, reply["error"]["message"] if "error" in reply else reply["message"])

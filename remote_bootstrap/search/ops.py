@@ -10,7 +10,7 @@ from json.encoder import encode_basestring
 
 from remote_bootstrap.files.codes import Reporting
 from remote_bootstrap.files.fence import Fence
-from remote_bootstrap.helper.call import with_json
+from remote_bootstrap.helper.call import Json
 from remote_bootstrap.names import escape, unescape
 from remote_bootstrap.paths import is_within
 from remote_bootstrap.search import engine, globs
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from remote_bootstrap.files.fence import Place
-    from remote_bootstrap.helper.call import Call, Json
+    from remote_bootstrap.helper.call import Call
 
 _MAX_EXPRESSION = 64 * 1024
 _MAX_GLOB = 4096
@@ -102,7 +102,7 @@ def grep(call: Call, *, pattern: str, path: str = ".", include: str | None = Non
         text = (line[:-1] if line.endswith(b"\r") else line).decode("utf-8", "replace")
         rows.append(f'{start}{int(number)},"line":{encode_basestring(text)}}}')
     rows = [row for shown in sorted(by_file) for row in by_file[shown]]
-    return with_json({}, matches=f"[{','.join(rows)}]")
+    return Json('{"matches":[' + ",".join(rows) + "]}")
 
 
 def _check_length(pattern: str, limit: int) -> None:

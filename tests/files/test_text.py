@@ -1,6 +1,5 @@
 """Replacing, windowing, diffing and sizing pictures, which need no host."""
 
-import json
 import re
 import struct
 
@@ -9,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from remote_bootstrap.files import diff, images
+from remote_bootstrap.files.lines import add_lines
 from remote_bootstrap.files.replace import replace
-from remote_bootstrap.files.window import as_json, read_window
+from remote_bootstrap.files.window import read_window
 
 seeded = settings(derandomize=True, deadline=None, max_examples=300, database=None)
 lines = st.lists(st.sampled_from(["one\n", "two\n", "three\r\n", "}\n", "\n", "é😀\n", "open"]), max_size=30).map(
@@ -50,9 +50,8 @@ def test_a_window_does_not_depend_on_chunking(text, offset, limit, size):
     value = read_window(iter([data[at : at + size] for at in range(0, len(data), size)]), offset, limit, 1000)
     expected = every[offset - 1 : offset - 1 + limit]
     assert value["text"] == "".join(expected)
-    sent_text, sent_lines = map(json.loads, as_json(value["text"], offset))
-    assert sent_text == value["text"]
-    assert sent_lines == [
+    add_lines(value)
+    assert value["lines"] == [
         {"number": number, "text": line.rstrip("\r\n")} for number, line in enumerate(expected, offset)
     ]
     assert (value["totalLines"], value["truncated"]) == (len(every), len(every) >= offset + limit)

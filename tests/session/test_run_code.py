@@ -184,6 +184,28 @@ return [await asyncio.gather(*map(read, range(41))), order]
     assert direct.value[0][7]["text"] == "7\n"
 
 
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [
+        ("python", "return [await tools.read(args) for args in {}]"),
+        ("typescript", "return await Promise.all({}.map((args) => tools.read(args)))"),
+    ],
+)
+async def test_a_program_a_model_and_the_log_get_the_same_lines(connect, workspace, language, code):
+    texts = ["", "\n", "\ufeff", "\ufeffcafé\r\n\r\n\ufeffb\rc\u2028d\r\r\nlast", "a\n\ufeffb\n"]
+    for number, text in enumerate(texts):
+        (workspace / str(number)).write_bytes(text.encode())
+    reads = [*({"file_path": str(number)} for number in range(len(texts))), {"file_path": "4", "offset": 2}]
+    backend, events = await connect(node=tool_path("node/bin/node")), []
+    async with Session(backend, language=language, on_event=events.append) as session:
+        results = [await session.call("read", args) for args in reads]
+        assert (await session.run_code(code.format(reads))).value == [result.value for result in results]
+    logged = [event.data["content"] for event in events if event.type == "tool/ptc-dispatch"]
+    assert logged == [result.text for result in results]
+    assert [line["text"] for line in results[3].value["lines"]] == ["café", "", "\ufeffb\rc\u2028d\r", "last"]
+    assert results[5].value["lines"] == [{"number": 2, "text": "\ufeffb"}]
+
+
 async def test_a_program_copies_a_large_file_exactly(backend, workspace, host):
     data = "".join(f"{n} é\t{'x' * (3000 if n % 100 == 0 else 60)}\r\n" for n in range(50_000)).encode()
     (workspace / "big").write_bytes(data)

@@ -6,6 +6,7 @@ from ptc_ssh.tools.content import Image
 from ptc_ssh.tools.context import ToolContext
 from ptc_ssh.tools.host_tool import HostTool, with_one_shot
 from ptc_ssh.tools.schema import array, boolean, choice, integer, nonblank, nullable, record, string
+from remote_bootstrap.files.lines import READ, add_lines
 
 SHOWN_LINES = 2000
 SHOWN_LINE_LENGTH = 2000
@@ -65,7 +66,7 @@ def _render_edit(args: dict[str, Any], value: dict[str, Any]) -> str:
 TOOLS = (
     HostTool(
         name="read",
-        op="files.tools.read",
+        op=READ,
         description=f"Read a text file. You see up to {SHOWN_LINES} numbered lines; a program gets the whole file.",
         input_schema=record(
             {"file_path": _PATH},
@@ -87,6 +88,7 @@ TOOLS = (
             }
         ),
         params=_read_params,
+        complete=add_lines,
         render=_render_read,
         parallel=True,
         read_only=True,
