@@ -43,7 +43,7 @@ class Call:
     def __init__(self, carrier: Carrier, request: bytes) -> None:
         self._carrier = carrier
         self._endpoint = carrier.endpoint
-        self._stream = self._endpoint.open()
+        self._stream = self._endpoint.open(request)
         self._stream.notify = self._notify
         self.id = self._stream.id
         self.done = False
@@ -57,7 +57,7 @@ class Call:
         self._waiting_for_ports: list[asyncio.Future[None]] = []
         self._waiting_for_end: list[asyncio.Future[None]] = []
         carrier.calls.add(self)
-        self.write_nowait(0, request)
+        carrier.flush_soon()
 
     def write_nowait(self, port: int, data: bytes) -> None:
         self._endpoint.write(self._stream.port(port), data)

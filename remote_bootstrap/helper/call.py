@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from remote_bootstrap.sandbox.sandbox import Sandbox
     from remote_bootstrap.wire.streams import Port, Stream
 
+_from_json = json.JSONDecoder().raw_decode
 _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False, separators=(",", ":")).encode
 
 
@@ -52,7 +53,8 @@ class Call:
         self._stream = stream
         self._connection = helper.connection
         self._endpoint = helper.connection.endpoint
-        self._changed = threading.Condition(helper.connection.loop.lock)
+        self._lock = helper.connection.loop.lock
+        self._changed: threading.Condition | None = None  # Most operations never wait.
         self._records = RecordReader()
         self._pumps: list[tuple[Port, Pump]] = []
         self._wakeup: tuple[int, int] | None = None
@@ -63,7 +65,7 @@ class Call:
         return self._stream.cancelled
 
     def cancel(self) -> None:
-        with self._changed:
+        with self._lock:
             self._stream.cancelled = True
             self._notify(None)
 
@@ -76,7 +78,7 @@ class Call:
 
     def read(self, port: int) -> bytes:
         """The next chunk, or `b""` at the end."""
-        with self._changed:
+        with self._lock:
             while True:
                 self.check()
                 sent = self._endpoint.sent
@@ -89,7 +91,7 @@ class Call:
 
     def write(self, port: int, data: bytes, *, last: bool = False) -> None:
         """With `last`, it waits to share a packet with whatever is sent next, such as the outcome."""
-        with self._changed:
+        with self._lock:
             target = self._stream.port(port)
             while target.queued >= HIGH_WATER and not self.cancelled:
                 self._wait()
@@ -99,7 +101,7 @@ class Call:
                 self._connection.flush()
 
     def end(self, port: int) -> None:
-        with self._changed:
+        with self._lock:
             self._endpoint.end(self._stream.port(port))
             self._connection.flush()
 
@@ -110,7 +112,7 @@ class Call:
         while True:
             body = self._records.next()
             if body is not None:
-                return json.loads(body.decode())
+                return _from_json(body.decode())[0]
             data = self.read(0)
             if not data:
                 raise Cancelled
@@ -118,7 +120,7 @@ class Call:
 
     def wait_readable(self, fds: Iterable[int], timeout: float | None = None) -> list[int]:
         """Those of `fds` that can be read; none if the time ran out."""
-        with self._changed:
+        with self._lock:
             self.check()
             if self._wakeup is None:
                 self._wakeup = os.pipe()
@@ -138,7 +140,7 @@ class Call:
 
     def wait_for_pumps(self, *, inbound: bool = False) -> None:
         """Until all that goes out has ended; with `inbound`, all that comes in as well."""
-        with self._changed:
+        with self._lock:
             while not all(pump.done for _, pump in self._pumps if inbound or isinstance(pump, Outbound)):
                 self.check()
                 self._wait()
@@ -146,49 +148,51 @@ class Call:
     def finish(self, outcome: bytes) -> None:
         """Put the outcome behind everything that the operation wrote, and close the stream. `flush` must follow."""
         stream = self._stream
-        with self._changed:
+        with self._lock:
             for _, pump in self._pumps:
                 if isinstance(pump, Outbound):
                     pump.finish()
                 pump.stop()
             self._pumps = []
             self._connection.gather()
-            if self._has_unsent_data():
+            if stream.has_queued(from_port=1):
                 self._connection.flush()
-                while self._has_unsent_data() and not self.helper.closing:
+                while stream.has_queued(from_port=1) and not self.helper.closing:
                     self._wait()
-            self._endpoint.write(stream.port(0), record(outcome))
-            self._endpoint.close(stream)
-            self._connection.gather()
             if self._wakeup:
                 descriptors.close_all(self._wakeup)
                 self._wakeup = None
+            self._endpoint.close(stream, record(outcome))
+            self._connection.gather()
 
     def flush(self) -> None:
         """In a burst of operations, their outcomes share a write."""
         if self.afterwards or not self.helper.workers.in_burst:
-            with self._changed:
+            with self._lock:
                 self._connection.flush()
 
     def wait_until_framed(self) -> None:
         """After `finish`: a large outcome may still be waiting for the link."""
-        with self._changed:
+        with self._lock:
             if not self._stream.closed:
                 self._connection.flush()
             while not (self._stream.closed or self.helper.closing):
                 self._wait()
 
-    def _has_unsent_data(self) -> bool:
-        return any(port.queued for port in self._stream.ports.values() if port.number)
-
     def _wait(self) -> None:
         self.helper.workers.step_aside()
+        if self._changed is None:
+            self._changed = threading.Condition(self._lock)
         self._changed.wait()
 
+    def _wake(self) -> None:
+        if self._changed is not None:
+            self._changed.notify_all()
+
     def _start_pump(self, kind: type[Pump], number: int, fd: int) -> None:
-        with self._changed:
+        with self._lock:
             port = self._stream.port(number)
-            pump = kind(self._connection, port, fd, self._changed.notify_all)
+            pump = kind(self._connection, port, fd, self._wake)
             self._pumps.append((port, pump))
             pump.step()
             self._connection.flush()
@@ -200,6 +204,6 @@ class Call:
                 pumped = True
                 pump.step()
         if not pumped:
-            self._changed.notify_all()
+            self._wake()
         if changed is None and self._wakeup:
             os.write(self._wakeup[1], b"!")

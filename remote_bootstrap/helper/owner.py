@@ -27,7 +27,8 @@ class Owner:
         first = (int.from_bytes(os.urandom(4), "big") // 8 + 1) * _TAGS_PER_OWNER
         self.tags = range(first, first + _TAGS_PER_OWNER)
         self._unused_tags = iter(self.tags)
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._calls: set[Call] = set()
         self._state: dict[Hashable, Any] = {}
         self._warnings: list[Callable[[], object]] = []
@@ -35,7 +36,7 @@ class Owner:
         self._closed = self._has_processes = False
 
     def state(self, key: Hashable, factory: Callable[[], T]) -> T:
-        with self._changed:
+        with self._lock:
             if key not in self._state:
                 self._state[key] = factory()
             value: T = self._state[key]
@@ -61,19 +62,19 @@ class Owner:
         return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), path
 
     def admit(self, call: Call) -> None:
-        with self._changed:
+        with self._lock:
             if self._closed:
                 raise Cancelled
             self._calls.add(call)
 
     def release(self, call: Call) -> None:
-        with self._changed:
+        with self._lock:
             self._calls.discard(call)
             if self._closed:
                 self._changed.notify_all()
 
     def close(self, patience: float) -> None:
-        with self._changed:
+        with self._lock:
             self._closed = True
             for call in self._calls:
                 call.cancel()

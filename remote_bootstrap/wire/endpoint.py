@@ -8,7 +8,8 @@ The rules, the same at both ends:
 - Data waits in its port until the port has credit and the link has room. Ports then take turns, a frame each, so
   an unread or busy port delays no other. A full link holds writers back; it never drops.
 - The client opens and cancels streams; the helper closes them, after their last data. A client that will read no
-  more closes one itself.
+  more closes one itself. Those frames carry port 0's first and last data if that overtakes nothing, so a small
+  operation is one frame each way.
 """
 
 from __future__ import annotations
@@ -60,10 +61,10 @@ class Endpoint:
         """Whether data is waiting for the link, not for its reader."""
         return bool(self._turns)
 
-    def open(self) -> Stream:
+    def open(self, first: bytes = b"") -> Stream:
         self.last_stream += 1
         stream = self.streams[self.last_stream] = Stream(self.last_stream)
-        self._emit(frames.OPEN, 0, stream.id)
+        self._emit(frames.OPEN, 0, stream.id, self._take_along(stream, first))
         return stream
 
     def write(self, port: Port, data: bytes) -> None:
@@ -93,10 +94,11 @@ class Endpoint:
             stream.cancelled = True
             self._emit(frames.CANCEL, 0, stream.id)
 
-    def close(self, stream: Stream) -> None:
+    def close(self, stream: Stream, last: bytes = b"") -> None:
+        last = self._take_along(stream, last)
         stream.closing = True
-        if not stream.closed and not any(port.queued for port in stream.ports.values()):
-            self._emit(frames.CLOSE, 0, stream.id)
+        if not (stream.closed or stream.has_queued()):
+            self._emit(frames.CLOSE, 0, stream.id, last)
             self.forget(stream)
 
     def abort(self, stream: Stream) -> None:
@@ -125,18 +127,9 @@ class Endpoint:
 
     def output(self) -> list[bytes]:
         """The frames to send now. With no connection they can be thrown away: `resume` has them."""
-        turns, passed_over = self._turns, 0
-        while passed_over < len(turns):
-            port = turns.popleft()
-            size = min(port.queued, port.credit, MAX_PAYLOAD)
-            if size and self._in_flight >= self.pacer.window + (_RESERVE if port.queued <= _SMALL else 0):
-                turns.append(port)
-                passed_over += 1
-                continue
-            port.scheduled = False
-            if size:
-                self._send(port, size)
-        if self._unasked >= min(self.pacer.window // 4, _MAX_UNASKED):
+        if self._turns:
+            self._take_turns()
+        if self._unasked >= _MAX_UNASKED or self._unasked * 4 >= self.pacer.window:
             self._emit(frames.ASK, 0, 0)
             self._unasked = 0
         if self._asked:
@@ -156,7 +149,8 @@ class Endpoint:
 
     def receive(self, frame: Frame) -> None:
         kind, _, _, ack, sequence, payload = frame
-        self._acknowledge(ack)
+        if ack != self.sent - len(self._unacknowledged):
+            self._acknowledge(ack)
         if kind > frames.CLOSE or sequence < self.received or sequence in self._early:
             return
         if sequence > self.received:
@@ -182,6 +176,8 @@ class Endpoint:
                 raise WireError(f"stream {stream_id} was opened out of turn")
             self.last_stream = stream_id
             opened = self.streams[stream_id] = Stream(stream_id)
+            if payload:
+                opened.port(0).arrived(payload)
             self._accept(opened)
             return
         stream = self.streams.get(stream_id)
@@ -192,6 +188,8 @@ class Endpoint:
             stream.cancelled = True
             stream.notify(None)
         elif kind == frames.CLOSE:
+            if payload:
+                stream.port(0).arrived(payload)
             self.forget(stream)
         else:
             port = stream.port(number)
@@ -224,6 +222,29 @@ class Endpoint:
         self._unasked += len(frame)
         self._unacknowledged.append((frame, self._clock()))
         self._outgoing.append(frame)
+
+    def _take_along(self, stream: Stream, data: bytes) -> bytes:
+        """`data` for port 0, if it can go at once. If not, it waits its turn."""
+        port = stream.port(0)
+        has_room = len(data) <= min(_SMALL, port.credit) and self._in_flight < self.pacer.window
+        if has_room and not (self._turns or stream.has_queued()):
+            port.credit -= len(data)
+            return data
+        self.write(port, data)
+        return b""
+
+    def _take_turns(self) -> None:
+        turns, passed_over = self._turns, 0
+        while passed_over < len(turns):
+            port = turns.popleft()
+            size = min(port.queued, port.credit, MAX_PAYLOAD)
+            if size and self._in_flight >= self.pacer.window + (_RESERVE if port.queued <= _SMALL else 0):
+                turns.append(port)
+                passed_over += 1
+                continue
+            port.scheduled = False
+            if size:
+                self._send(port, size)
 
     def _schedule(self, port: Port) -> None:
         if port.queued and port.credit and not port.scheduled:

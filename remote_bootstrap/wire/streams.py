@@ -95,6 +95,12 @@ class Stream:
         port = self.ports.get(number)
         return bool(port and port.inbox)
 
+    def has_queued(self, from_port: int = 0) -> bool:
+        for port in self.ports.values():  # noqa: SIM110 - `any` takes three times as long, on every operation
+            if port.queued and port.number >= from_port:
+                return True
+        return False
+
     def port(self, number: int) -> Port:
         port = self.ports.get(number)
         if port is None:
