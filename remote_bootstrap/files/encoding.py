@@ -12,13 +12,15 @@ _MARKED = ("utf-8-sig", "utf-16", "utf-32")
 
 
 def _canonical(encoding: str | None) -> str:
+    if not encoding:
+        return "utf-8"
     try:
         # Codecs such as idna are not for files, and take no error handler.
-        "a".encode(encoding or "utf-8").decode(encoding or "utf-8", "surrogateescape")
+        "a".encode(encoding).decode(encoding, "surrogateescape")
     except (LookupError, ValueError):
         message = f"{encoding!r} is not a text encoding; use a name such as utf-8, latin-1, cp1252 or utf-16"
         raise Failure("FS_INVALID_ARGUMENT", message) from None
-    return codecs.lookup(encoding or "utf-8").name
+    return codecs.lookup(encoding).name
 
 
 def codec_for(encoding: str | None, head: bytes) -> str:

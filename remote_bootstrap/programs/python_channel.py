@@ -26,6 +26,7 @@ DIRECT = 8
 
 _CALL = b'{"type":"call","id":%d,%b}'
 _CALL_OVERHEAD = len(_CALL) + 20
+_BATCH = 16  # so that the client is at work on the first calls while the program makes the rest
 
 # Bound now, since a program may patch the json module.
 _to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
@@ -82,10 +83,10 @@ class Channel:
                 for fd in self._readers:
                     loop.add_reader(fd, self._receive, fd, loop)
             self._queue.append((future, fields))
-            if not self._pending:
+            if not self._pending or len(self._queue) == _BATCH:
                 self._send_queued()
             elif self._flushing is not loop:
-                # A lone call goes at once, and the others of this turn of the loop in one write.
+                # A lone call or a full batch goes at once, and the others of this turn of the loop in one write.
                 self._flushing = loop
                 loop.call_soon(self._flush)
         return future
