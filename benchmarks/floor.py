@@ -1,16 +1,23 @@
-"""The client of `floor_side.py`: our SSH transport, which is faster than bare asyncssh, and nothing above it."""
+"""The client of `floor_side.py`: our SSH transport, which is faster than bare asyncssh, and `wire`'s endpoint."""
 
 import asyncio
-import shlex
+import marshal
+import os
+import time
+import zlib
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 
 import jsonschema_rs
 import orjson
 
-from benchmarks import floor_side
 from benchmarks.harness import PYTHON
+from ptc_ssh.link import bootstrap
+from ptc_ssh.link.lane import Lane
 from ptc_ssh.transport import create_transport
+from remote_bootstrap import boot
+from remote_bootstrap.wire import frames
+from remote_bootstrap.wire.endpoint import Endpoint
 
 _fits = jsonschema_rs.validator_for(
     {"type": "object", "properties": {"value": {"type": "integer"}, "file_path": {"type": "string"}}}
@@ -31,48 +38,58 @@ def _answer(call):
 
 
 class Floor:
-    """Call it with a request, and await the end of the answer."""
+    """Call it with a request, and await the answer."""
 
     def __init__(self):
-        self.channel = self._answered = None
-        self._is_program = False
-        self._tail = b""
+        self.link = Endpoint(os.urandom(frames.MARKER_SIZE), time.monotonic, None)
+        self.lane = Lane(self.link.marker)
+        self._stream = self._answered = None
 
     async def __call__(self, request):
-        self._answered, self._tail = asyncio.get_running_loop().create_future(), b""
+        self._answered, self._rest = asyncio.get_running_loop().create_future(), b""
         self._is_program = request.startswith(b"program")
-        self.channel.write(request)
-        await self._answered
+        self._stream = self.link.open(request)
+        self._send()
+        return await self._answered
 
     async def run(self, source):
         """Run a program, answer its calls, and give its `result`."""
         await self(b"program " + source.encode())
-        return orjson.loads(self._tail.removesuffix(floor_side.END))
+        return orjson.loads(self._rest)
 
-    def stdout_received(self, data):
-        if self._is_program:
-            calls, _, self._tail = (self._tail + data).rpartition(b"\n")
-            if calls:
-                self.channel.write(b"".join(map(_answer, calls.split(b"\n"))))
-        else:
-            self._tail = self._tail[-16:] + data[-16:]
-        if self._tail.endswith(floor_side.END):
-            self._answered.set_result(None)
+    def received(self, arrived):
+        for frame in arrived:
+            self.link.receive(frame)
+        if self._stream is None:
+            return
+        port = self._stream.port(1)
+        while data := self.link.read(port):
+            if self._is_program:
+                *calls, self._rest = (self._rest + data).split(b"\n")
+                self.link.write(port, b"".join(map(_answer, calls)))
+        self._send()
+        if self._stream.closed:
+            self._answered.set_result(self.link.read(self._stream.port(0)))
+            self._stream = None
 
-    def stderr_received(self, data):
-        self.channel_closed(data.decode())
+    def closed(self, lane):
+        self._answered.set_exception(RuntimeError(f"the floor failed: {lane.said.decode()}"))
 
-    def channel_closed(self, why):
-        if self._answered and not self._answered.done():
-            self._answered.set_exception(RuntimeError(f"the floor failed: {why}"))
+    def _send(self):
+        if outgoing := self.link.output():
+            self.lane.write(b"".join(outgoing))
 
 
 @asynccontextmanager
 async def floor_of(site):
-    python = shlex.join([PYTHON, "-c", Path(floor_side.__file__).read_text()])
-    floor = Floor()
-    async with aclosing(create_transport(site.connect().config)) as transport:
-        floor.channel = await transport.open(f"cd {shlex.quote(str(site.workspace))} && exec {python}", b"", floor)
-        await floor(b"echo")
+    config, floor = site.connect().config, Floor()
+    _, files = marshal.loads(zlib.decompress(bootstrap._bundle()))
+    files["remote_bootstrap/floor_side.py"] = Path(__file__).with_name("floor_side.py").read_bytes()
+    arguments = {"marker": floor.link.marker, "settings": bootstrap._settings(config)}
+    stdin = bootstrap._input([PYTHON], boot.payload(boot.pack(files), "floor_side.main", arguments))
+    async with aclosing(create_transport(config)) as transport:
+        assert await floor.lane.open(transport, stdin, config.connect_timeout_s), floor.lane.said
+        floor.lane.listen(floor.received, floor.closed)
+        assert await floor(b"echo") == b"hi\n"
         yield floor
-        floor.channel.close()
+        floor.lane.close()

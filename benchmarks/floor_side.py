@@ -1,20 +1,26 @@
-"""The least that a host can do for each job: one thread, with no framing, policy, sandbox or resuming.
+"""The least that a host can do for each job, given that the link resumes and that commands are sandboxed.
 
-A request is one read of stdin, and its first word names the job. Every answer ends with `END`.
+One thread serves `wire`'s endpoint. A request opens a stream, and its first word names the job. Nothing is checked or
+limited, files are opened by name, and programs are not confined.
 """
 
 import ast
 import asyncio
 import collections
-import fcntl
 import json
 import os
 import select
 import subprocess
-from json.encoder import encode_basestring
+import sys
+import time
 
-CHUNK = 256 * 1024
-END = b"\0the end"
+from remote_bootstrap.descriptors import CHUNK, widen, write_all
+from remote_bootstrap.files.lines import add_lines
+from remote_bootstrap.helper.helper import Helper
+from remote_bootstrap.processes.child import Child
+from remote_bootstrap.wire import frames
+from remote_bootstrap.wire.endpoint import Endpoint
+from remote_bootstrap.wire.streams import HIGH_WATER
 
 
 class Tools:
@@ -36,7 +42,10 @@ class Tools:
         self._waiting.append(self.loop.create_future())
         return await self._waiting[-1]
 
-    read = echo
+    async def read(self, **arguments):
+        value = await self.echo(**arguments)
+        add_lines(value)
+        return value
 
     def _send(self):
         os.write(self._calls, "".join(self._unsent).encode())
@@ -55,77 +64,120 @@ class Program:
         (self.calls, calls), (results, self.results) = os.pipe(), os.pipe()
         self.pid = os.fork()
         if self.pid == 0:
-            os.close(self.results)
-            tools = Tools(calls, results)
-            names = {"tools": tools, "asyncio": asyncio, "os": os}
-            code = compile(os.read(results, CHUNK), "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-            awaiting = eval(code, names)
-            if awaiting:
-                tools.loop.run_until_complete(awaiting)
-            os.write(calls, json.dumps(names.get("result")).encode())
-            os._exit(0)
+            try:
+                os.close(self.results)
+                tools = Tools(calls, results)
+                names = {"tools": tools, "asyncio": asyncio, "os": os}
+                code = compile(os.read(results, CHUNK), "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+                awaiting = eval(code, names)
+                if awaiting:
+                    tools.loop.run_until_complete(awaiting)
+                os.write(calls, json.dumps(names.get("result")).encode())
+            finally:
+                os._exit(0)
         os.close(calls)
         os.close(results)
+        self._rest = b""
 
-    def run(self, source):
-        os.write(self.results, source)
-        rest = b""
+    def answer(self, data):
+        *lines, self._rest = (self._rest + data).split(b"\n")
+        for line in lines:
+            if b"file_path" in line:
+                line = json.dumps({"text": read(json.loads(line)["file_path"]).decode(), "offset": 1}).encode()
+            os.write(self.results, line + b"\n")
+
+
+def read(path):
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
+
+
+class Server:
+    def __init__(self, marker, helper):
+        self._requests = []
+        self._link = Endpoint(marker, time.monotonic, self._requests.append)
+        self._decoder = frames.Decoder(marker)
+        self._sandbox, self._owner, self._workspace = helper.default_sandbox, helper.owner(None), helper.workspace
+        self._environment = self._sandbox.environment()
+        self._program = Program()
+
+    def serve(self):
+        os.write(1, self._link.signal(frames.HELLO))
         while True:
-            ready = select.select([0, self.calls], [], [])[0]
+            self._receive()
+            while self._requests:
+                stream = self._requests.pop()
+                job, _, argument = self._link.read(stream.port(0)).partition(b" ")
+                self._link.close(stream, getattr(self, job.decode())(stream.port(1), argument) or b"")
+                self._send()
+                if job == b"program":
+                    os.close(self._program.calls)
+                    os.close(self._program.results)
+                    self._program = Program()
+
+    def nothing(self, port, argument):
+        pass
+
+    def echo(self, port, argument):
+        ours, theirs = os.pipe()
+        what = ["echo", "hi"], self._environment, False
+        with Child(self._sandbox, self._owner, what, self._workspace, {1: theirs, 2: theirs}, False) as child:
+            os.close(theirs)
+            child.wait()
+        with open(ours, "rb", buffering=0) as output:
+            return output.read(CHUNK)
+
+    def read(self, port, path):
+        return read(path)
+
+    def write(self, port, data):
+        with open("small", "wb") as file:
+            file.write(data)
+
+    def download(self, port, path):
+        with open(path, "rb") as file:
+            self._relay(port, file.fileno())
+
+    def stdout(self, port, path):
+        with subprocess.Popen(["cat", path], stdout=subprocess.PIPE, pipesize=4 * CHUNK) as cat:
+            self._relay(port, cat.stdout.fileno())
+
+    def program(self, port, source):
+        os.write(self._program.results, source)
+        self._relay(port, self._program.calls)
+        os.waitpid(self._program.pid, 0)
+
+    def _relay(self, port, fd):
+        while True:
+            ready = select.select([0, fd] if port.queued < HIGH_WATER else [0], [], [])[0]
             if 0 in ready:
-                *lines, rest = (rest + os.read(0, CHUNK)).split(b"\n")
-                for line in lines:
-                    os.write(self.results, read_tool(**json.loads(line)) if b"file_path" in line else line + b"\n")
-            if self.calls in ready:
-                data = os.read(self.calls, CHUNK)
+                self._receive()
+                while port.inbox:
+                    self._program.answer(self._link.read(port))
+            if fd in ready:
+                data = os.read(fd, CHUNK)
                 if not data:
-                    os.waitpid(self.pid, 0)
                     return
-                os.write(1, data)
+                self._link.write(port, data)
+            self._send()
+
+    def _receive(self):
+        for frame in self._decoder.feed(os.read(0, CHUNK) or sys.exit()):
+            self._link.receive(frame)
+        if self._link.backlogged:
+            self._send()
+
+    def _send(self):
+        for frame in self._link.output():
+            write_all(1, frame)
 
 
-def read_tool(file_path):
-    """The `text` and `lines` that the tool promises."""
-    with open(file_path, "rb", buffering=0) as file:
-        text = file.read().decode()
-    rows = [f'{{"number":{n},"text":{line}}}' for n, line in enumerate(map(encode_basestring, text.splitlines()), 1)]
-    return f'{{"text":{encode_basestring(text)},"lines":[{",".join(rows)}]}}\n'.encode()
-
-
-def relay(file):
-    with file:
-        for chunk in iter(lambda: os.read(file.fileno(), CHUNK), b""):
-            os.write(1, chunk)
-
-
-def serve():
-    fcntl.fcntl(1, fcntl.F_SETPIPE_SZ, 4 * CHUNK)
-    program = Program()
-    while request := os.read(0, CHUNK):
-        job, _, argument = request.partition(b" ")
-        answer = b""
-        if job == b"echo":
-            actions = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-            os.waitpid(os.posix_spawn("/bin/echo", ["echo", "hi"], os.environ, file_actions=actions), 0)
-        elif job == b"read":
-            with open(argument, "rb") as file:
-                answer = file.read()
-        elif job == b"write":
-            with open("small", "wb") as file:
-                file.write(argument)
-        elif job == b"download":
-            relay(open(argument, "rb"))  # noqa: SIM115
-        elif job == b"stdout":
-            with subprocess.Popen(["cat", argument], stdout=subprocess.PIPE, pipesize=4 * CHUNK) as cat:
-                relay(cat.stdout)
-        elif job == b"program":
-            program.run(argument)
-        os.write(1, answer + END)
-        if job == b"program":
-            os.close(program.calls)
-            os.close(program.results)
-            program = Program()
-
-
-if __name__ == "__main__":
-    serve()
+def main(marker, settings):
+    widen(1)
+    helper = Helper(marker, settings)
+    helper.login.start()
+    os.chdir(helper.workspace)
+    try:
+        Server(marker, helper).serve()
+    finally:
+        helper.close()

@@ -45,7 +45,7 @@ class Row:
     cpu: list[tuple[float, float]] | None = None
     """For the profile, our milliseconds and the floor's: elapsed, then the client, sshd, the helper and the work."""
     floor: float | None = None
-    """The same job on the SSH connection alone, with the least code at either end."""
+    """The same job with nothing but SSH, the resumable framing and, for a command, the sandbox."""
     beyond_floor: bool = False
 
     @property

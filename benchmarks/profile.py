@@ -53,7 +53,10 @@ async def profile(site):
             return lambda: value_of(session, source), lambda: floor.run(source)
 
         jobs = {
-            "An operation that does nothing": (lambda: backend.link.call("helper.host.ping", {}), lambda: floor(b"-")),
+            "An operation that does nothing": (
+                lambda: backend.link.call("helper.host.ping", {}),
+                lambda: floor(b"nothing"),
+            ),
             "Read 4 KiB": (lambda: backend.fs.read_bytes("small"), lambda: floor(b"read small")),
             "Write 4 KiB": (lambda: backend.fs.write_bytes("small", data), lambda: floor(b"write " + data)),
             "Sandboxed `echo hi`": (lambda: backend.subprocess.run(["echo", "hi"]), lambda: floor(b"echo")),
