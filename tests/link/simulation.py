@@ -61,9 +61,10 @@ class Simulation:
             choices.pick(steps)(choices)
         self.finish()
 
-    def open(self):
-        stream = self.client.open()
+    def open(self, first=b""):
+        stream = self.client.open(first)
         self.streams[self.client][stream.id] = stream
+        self.flows.setdefault((self.client, stream.id, 0), Flow()).unread += first
 
     def write(self, end, stream_id, port, data):
         flow = self.flows.setdefault((end, stream_id, port), Flow())
@@ -144,12 +145,16 @@ class Simulation:
     def finish(self):
         """Everything arrives, and then neither end holds anything."""
         self.settle()
-        for stream in self.streams[self.helper].values():
-            self.helper.close(stream)
         assert list(self.streams[self.helper]) == list(self.streams[self.client])
         assert all(not flow.unread and flow.seen_end == flow.ended for flow in self.flows.values())
         self.flows.clear()
+        for stream in self.streams[self.helper].values():
+            flow = self.flows[self.helper, stream.id, 0] = Flow()
+            flow.unread += b"" if stream.port(0).ending else POOL[: SIZES[stream.id % len(SIZES)]]
+            flow.ended = True
+            self.helper.close(stream, bytes(flow.unread))
         self.settle()
+        assert all(not flow.unread and flow.seen_end for flow in self.flows.values())
         assert not self.client.streams and not self.helper.streams
         for end in (self.client, self.helper):
             end.resume(end.sent)
@@ -190,7 +195,7 @@ class Simulation:
         return choices.pick([self.client, self.helper])
 
     def _open(self, choices):
-        self.open()
+        self.open(POOL[: choices.pick([0, *SIZES])])
 
     def _write(self, choices):
         end, start = self._some_end(choices), choices.below(250)

@@ -272,3 +272,10 @@ async def test_a_tool_can_run_a_program_and_use_the_backend_from_inside_a_progra
     starts = events[: len(events) // 2]
     assert [event.parent_id for event in starts] == [None, *(event.call_id for event in starts[:-1])]
     assert {(event.root_id, event.agent) for event in events} == {("top", "ann")}
+
+
+@pytest.mark.parametrize("value", [None, {}, {"text": 1, "offset": 1}, {"text": "a", "offset": "1"}])
+async def test_a_malformed_read_from_the_host_is_an_error(backend, monkeypatch, value):
+    async with Session(backend) as session:
+        monkeypatch.setattr(backend.link, "call", lambda *_, **__: asyncio.sleep(0, value))
+        assert (await session.call("read", {"file_path": "a"})).error.code == "INVALID_TOOL_OUTPUT"
