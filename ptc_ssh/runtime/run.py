@@ -94,6 +94,7 @@ class Run:
                 call.on_data(1, lambda data: in_context(self._guarded, self._output.feed, 1, data))
                 call.on_data(2, lambda data: in_context(self._guarded, self._on_stderr, data))
                 call.on_data(CONTROL_PORT, lambda data: in_context(self._guarded, self._on_control, data))
+                self._loop.call_soon(Exit.model_rebuild)  # The first time takes 20 ms, free while the host works.
                 ending = await call.result()
             self._guarded(self._read_control)
             self._exit = checked(Exit, ending)

@@ -57,7 +57,7 @@ class HostTool(BaseTool):
         if self.complete:
             try:
                 self.complete(value)
-            except (LookupError, TypeError, AttributeError):
+            except LookupError, TypeError, AttributeError:
                 raise ToolError(f"the host's result for {self.name} is malformed", "INVALID_TOOL_OUTPUT") from None
         return value
 
