@@ -6,7 +6,7 @@ import fcntl
 import os
 import select
 import sys
-from itertools import islice
+from itertools import islice, takewhile
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 CHUNK = 256 * 1024
 _WIDE_PIPE = 1024 * 1024
 _MAX_BUFFERS = 256
+_SLICE = 64 * 1024  # A write holds the pipe's lock, on which its reader spins.
 _F_SETPIPE_SZ = 1031
 
 
@@ -76,12 +77,12 @@ def write_ready(fd: int, unsent: deque[Any]) -> None:
     """Write as much of `unsent` as fits without waiting, and take that out of it."""
     try:
         while unsent:
-            written = os.writev(fd, list(islice(unsent, _MAX_BUFFERS)))
+            small = list(takewhile(lambda part: len(part) <= _SLICE, islice(unsent, _MAX_BUFFERS)))
+            written = os.writev(fd, small or [memoryview(unsent[0])[:_SLICE]])
             while written and written >= len(unsent[0]):
                 written -= len(unsent.popleft())
             if written:
                 unsent[0] = memoryview(unsent[0])[written:]
-                break
     except BlockingIOError:
         pass
 
