@@ -65,7 +65,8 @@ class Row:
 
     def at_least(self, times):
         self.target, self.met = f"{times:.3g}x the peer", self.ratio >= times
-        self.beyond_floor = self.floor is not None and self._ratio(self.floor) < times
+        # A floor that came out slower than we did shows only noise.
+        self.beyond_floor = self.floor is not None and self.ratio <= self._ratio(self.floor) < times
         return self
 
     def at_most(self, limit):
