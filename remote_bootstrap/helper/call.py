@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from remote_bootstrap.sandbox.sandbox import Sandbox
     from remote_bootstrap.wire.streams import Port, Stream
 
-_from_json = json.JSONDecoder().raw_decode
 _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False, separators=(",", ":")).encode
 
 
@@ -112,7 +111,7 @@ class Call:
         while True:
             body = self._records.next()
             if body is not None:
-                return _from_json(body.decode())[0]
+                return json.loads(body.decode())
             data = self.read(0)
             if not data:
                 raise Cancelled

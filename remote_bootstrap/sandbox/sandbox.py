@@ -52,7 +52,6 @@ class Sandbox:
         self._facts: tuple[Layout, dict[str, Any]] | None = None
         self._latest: Layout | None = None
         self._looked_at = 0.0
-        self._variables: dict[str, str] | None = None
         self._closed = False
 
     @property
@@ -90,11 +89,6 @@ class Sandbox:
         return dict(self._facts[1])
 
     def environment(self) -> dict[str, str]:
-        if self._variables is None:
-            self._variables = self._confined_environment()
-        return dict(self._variables)
-
-    def _confined_environment(self) -> dict[str, str]:
         variables = self._helper.login.get()
         if self.confined and not self._helper.settings["forward_agent"]:
             variables.pop("SSH_AUTH_SOCK", None)

@@ -149,8 +149,7 @@ class Endpoint:
 
     def receive(self, frame: Frame) -> None:
         kind, _, _, ack, sequence, payload = frame
-        if ack != self.sent - len(self._unacknowledged):
-            self._acknowledge(ack)
+        self._acknowledge(ack)
         if kind > frames.CLOSE or sequence < self.received or sequence in self._early:
             return
         if sequence > self.received:
