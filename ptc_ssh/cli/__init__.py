@@ -29,7 +29,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        gc.set_threshold(100_000)  # What imports make lasts, so collecting it only slows the start.
+        gc.set_threshold(1_000_000)  # What imports make lasts, so collecting it only slows the start.
         command: click.Command = importlib.import_module(f"ptc_ssh.cli.{cmd_name}").command
         return command
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ptc_ssh.config.models import BackendConfig
 
 _MODES = ("read-only", "workspace-write", "danger-full-access")
+_STARTING_S = 3
 _TARGETS = "HOST:DIR, ssh://HOST/DIR, local, or a profile's name."
 
 
@@ -69,6 +70,7 @@ def run_async(work: Coroutine[Any, Any, int | None]) -> NoReturn:
 
     async def guarded() -> int | None:
         task, loop = asyncio.ensure_future(work), asyncio.get_running_loop()
+        loop.call_later(_STARTING_S, gc.set_threshold, 100_000)  # A command that lasts must collect its garbage.
 
         def stop(number: int) -> None:
             if caught:  # Asked twice: the host's lease will do the cleaning.

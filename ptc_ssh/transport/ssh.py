@@ -9,6 +9,7 @@ from ptc_ssh.errors import UnreachableError
 from ptc_ssh.transport.base import Channel, Receiver
 from ptc_ssh.transport.hop import Hop
 from ptc_ssh.transport.login import Login, NeedsOpenSshError
+from ptc_ssh.transport.native import tcp
 from ptc_ssh.transport.openssh.connection import OpenSshConnection, live_master
 from ptc_ssh.transport.prompts import PromptCallback
 from ptc_ssh.transport.route import Destination, find_route
@@ -89,11 +90,12 @@ class SshTransport:
         self._timeout_s = login.timeout_s = self._connect_timeout(route[-1])
 
         if config.transport != "openssh" and not any(masters):
-            from ptc_ssh.transport.native.connection import NativeConnection
-
             try:
+                greeted = await tcp.begin(route, login)
+                from ptc_ssh.transport.native.connection import NativeConnection
+
                 return await log_in(
-                    NativeConnection(route, self._approved_host_keys, forward_agent=config.forward_agent)
+                    NativeConnection(route, greeted, self._approved_host_keys, forward_agent=config.forward_agent)
                 )
             except NeedsOpenSshError:
                 if config.transport == "asyncssh" or not shutil.which("ssh"):

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _REPORT = struct.Struct("!8sq")
 _ROOM_FOR_FDS = socket.CMSG_SPACE(16 * 4)
+# Another thread may start a process before `lift` has made the descriptors private.
+_RECEIVING = int(socket.MSG_WAITALL | getattr(socket, "MSG_CMSG_CLOEXEC", 0))
 
 
 def send_bytes(connection: socket.socket, data: bytes, fds: Sequence[int] = ()) -> None:
@@ -30,7 +32,7 @@ def send_bytes(connection: socket.socket, data: bytes, fds: Sequence[int] = ()) 
 def receive_bytes(connection: socket.socket, size: int) -> tuple[bytes, list[int]]:
     """Fewer than `size` bytes mean that the other side has gone."""
     try:
-        data, rights, _, _ = connection.recvmsg(size, _ROOM_FOR_FDS, socket.MSG_WAITALL)
+        data, rights, _, _ = connection.recvmsg(size, _ROOM_FOR_FDS, _RECEIVING)
     except ConnectionError:
         return b"", []
     return data, [descriptors.lift(fd) for _, _, packed in rights for (fd,) in struct.iter_unpack("i", packed)]

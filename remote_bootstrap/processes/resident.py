@@ -41,7 +41,7 @@ class Role:
 
 
 class Resident:
-    """It is ready once constructed. It ends what it started, and then itself, when its socket closes."""
+    """It is of use after `boot`. It ends what it started, and then itself, when its socket closes."""
 
     def __init__(
         self,
@@ -53,29 +53,41 @@ class Resident:
         self.ended = False
         self.handles: list[int] = []
         """Behind a launcher: its mount namespace and its table of mounts."""
+        self._role = role
         self._lock = threading.Lock()
         self.control, theirs = socket.socketpair()
-        errors, errors_in = os.pipe()
+        self._errors, errors_in = os.pipe()
         entered = [ruleset.fd for ruleset in rulesets if ruleset is not None]
         try:
             with theirs:
                 self._launch(launcher, [theirs.fileno(), errors_in, errors_in, *entered])
-            confinement = None
+            self._confinement = None
             if make_filter is not None:
                 from remote_bootstrap.sandbox.seccomp import supported
 
-                confinement = len(entered), make_filter(self.pid) if supported() else None, bool(launcher)
-            then = (role.python, role.env) if role.python else (role.entry, role.arguments)
-            arguments = {"confinement": confinement, "then": then, "execute": bool(role.python)}
-            self.handles = self._boot("processes.inside.main", arguments, errors, "SANDBOX_UNAVAILABLE")
+                self._confinement = len(entered), make_filter(self.pid) if supported() else None, bool(launcher)
+        except BaseException:
+            self.control.close()
+            os.close(self._errors)
+            raise
+        finally:
+            os.close(errors_in)
+
+    def boot(self) -> None:
+        """Send it our code, and wait until it is confined and has taken up its role."""
+        role = self._role
+        then = (role.python, role.env) if role.python else (role.entry, role.arguments)
+        arguments = {"confinement": self._confinement, "then": then, "execute": bool(role.python)}
+        try:
+            self.handles = self._stage("processes.inside.main", arguments, "SANDBOX_UNAVAILABLE")
             if role.python:
                 serving = {"entry": role.entry, "arguments": role.arguments}
-                self._boot("processes.inside.serve", serving, errors, "NO_INTERPRETER")
+                self._stage("processes.inside.serve", serving, "NO_INTERPRETER")
         except BaseException:
             self.control.close()
             raise
         finally:
-            descriptors.close_all((errors, errors_in))
+            os.close(self._errors)
 
     def alive(self) -> bool:
         if not self.ended:
@@ -135,7 +147,7 @@ class Resident:
         except OSError as error:
             raise Failure("SANDBOX_UNAVAILABLE", f"{argv[0]} did not start: {error.strerror}") from None
 
-    def _boot(self, entry: str, arguments: dict[str, Any], errors: int, code: str) -> list[int]:
+    def _stage(self, entry: str, arguments: dict[str, Any], code: str) -> list[int]:
         self.control.settimeout(_START_PATIENCE_S)
         try:
             self.control.sendall(boot.payload(boot.own_bundle(), entry, arguments))
@@ -146,6 +158,6 @@ class Resident:
             self.control.settimeout(None)
             return fds
         self.destroy()
-        os.set_blocking(errors, False)
-        said = (descriptors.read_ready(errors) or b"").decode(errors="replace").strip().splitlines()
+        os.set_blocking(self._errors, False)
+        said = (descriptors.read_ready(self._errors) or b"").decode(errors="replace").strip().splitlines()
         raise Failure(code, said[-1][:500] if said else "it ended or hung without a word")

@@ -22,8 +22,8 @@ PROGRAM_FDS = (1, 2, 7, 8)
 _MEMORY_POLL_S = 0.01
 
 
-def main(control: socket.socket, argv: list[str] | None, env: dict[str, str], alone: bool) -> None:
-    """Programs run `argv`, or without one our Python runner. With `alone`, this process is the only keeper."""
+def main(control: socket.socket, argv: list[str] | None, env: dict[str, str]) -> None:
+    """Programs run `argv`, or without one our Python runner."""
     os.environ.clear()
     os.environ.update(env)
     if argv is None:
@@ -43,7 +43,7 @@ def main(control: socket.socket, argv: list[str] | None, env: dict[str, str], al
         order, fds = messages.next_order(control)
         if order is None:
             return tree.kill(lambda: _orphans(set()))
-        pid = 0 if alone else os.fork()
+        pid = 0 if order == "be a keeper" else os.fork()
         if pid == 0:
             try:
                 _Keeper(run, fds[0]).serve()

@@ -27,10 +27,10 @@ _MAX_WARM = 2
 class Keeper:
     """Our side of a keeper. After `prepare`, `fds` are the waiting process's stdout, stderr, control and replies."""
 
-    def __init__(self, template: Resident) -> None:
+    def __init__(self, template: Resident, alone: bool) -> None:
         self.template = template
         self.fds: list[int] = []
-        self._socket = template.ask("keeper")
+        self._socket = template.ask("be a keeper" if alone else "fork a keeper")
 
     def fileno(self) -> int:
         """Readable once the program and all that it started have gone."""
@@ -102,14 +102,14 @@ class Pool:
                 self._warm.pop().close()
 
     def _new_keeper(self) -> Keeper:
-        alone = self._sandbox.mechanism.one_program_each
-        if alone or self._template is None or not self._sandbox.is_current(self._template):
-            old, self._template = self._template, self._start_template(alone)
+        sandbox = self._sandbox
+        if self._template is None or sandbox.mechanism.one_program_each or not sandbox.is_current(self._template):
+            old, self._template = self._template, self._start_template()
             if old is not None:
                 self._retire_if_unused(old)
-        keeper = Keeper(self._template)
+        keeper = Keeper(self._template, sandbox.mechanism.one_program_each)
         self._keepers[self._template] = self._keepers.get(self._template, 0) + 1
-        keeper.prepare(self._sandbox)
+        keeper.prepare(sandbox)
         return keeper
 
     def _discard(self, keeper: Keeper) -> None:
@@ -124,11 +124,11 @@ class Pool:
             template.dismiss()
             self._helper.workers.submit(template.wait)
 
-    def _start_template(self, alone: bool) -> Resident:
+    def _start_template(self) -> Resident:
         settings, variables = self._helper.settings, self._sandbox.environment()
         env = {name: variables[name] for name in ("PATH", "TMPDIR", *settings["program_env"]) if name in variables}
         env = {"PATH": os.defpath, "TMPDIR": "/tmp", **env}
-        arguments: dict[str, Any] = {"argv": None, "env": env, "alone": alone}
+        arguments: dict[str, Any] = {"argv": None, "env": env}
         if self._language == "typescript":
             from remote_bootstrap.programs import node
 

@@ -19,7 +19,7 @@ class Mechanism:
     """Whether programs can be kept apart only by giving each a resident of its own."""
 
     def start(self, role: Role, layout: Layout) -> Resident:
-        """Raises `Failure` with the reason if this backend does not work here, or cannot hold the policy."""
+        """It, or `boot`, raises `Failure` if the backend does not work here, or cannot hold the policy."""
         return Resident(role)
 
     def refresh(self, resident: Resident, layout: Layout) -> bool:

@@ -29,14 +29,17 @@ _RDONLY, _NOSUID, _NODEV, _NOEXEC, _REMOUNT, _BIND, _REC = 1, 2, 4, 8, 32, 4096,
 
 class Mounts:
     def __init__(self, resident: Resident, plan: Plan, empty_file: str) -> None:
-        self._namespace, self._table = resident.handles
+        self._resident = resident
         self._applied = dict(plan)
         self._checked: Plan | None = None
         self._empty_file = empty_file
         self._changes = select.poll()
-        self._changes.register(self._table, select.POLLPRI)
 
     def update(self, plan: Plan) -> bool:
+        """Only once the resident has booted."""
+        if self._checked is None:
+            self._namespace, self._table = self._resident.handles
+            self._changes.register(self._table, select.POLLPRI)
         if not self._changes.poll(0) and plan is self._checked:
             return True
         mounted = self._mounted()

@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import os
 import socket
-import sys
 import threading
 import time
 
 from remote_bootstrap.failures import Failure
 from remote_bootstrap.names import escape
-from remote_bootstrap.paths import is_within
 from remote_bootstrap.processes import messages
 from remote_bootstrap.processes.resident import Role
-from remote_bootstrap.sandbox import defaults
+from remote_bootstrap.sandbox.backends import Backends
 from remote_bootstrap.sandbox.layout import FULL_ACCESS, WRITE, Layout
 from remote_bootstrap.sandbox.mechanism import Mechanism
 from remote_bootstrap.sandbox.policy import Planner
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, Iterator, TypeVar
+    from typing import Any, Callable, TypeVar
 
     from remote_bootstrap.helper.helper import Helper
     from remote_bootstrap.processes.resident import Resident
@@ -43,10 +41,12 @@ class Sandbox:
         self._helper = helper
         self._policy = policy
         self._lock = threading.RLock()
+        self._probing = threading.Lock()  # Taken before `_lock`.
         self._planning = threading.Lock()
         self._planner = Planner(helper, policy) if self.confined else None
         self._open = Layout(FULL_ACCESS)
         self._mechanism = None if self.confined else Mechanism()
+        self._backends = Backends(helper, policy, self._planner)
         self._spawner: Resident | None = None
         self._residents: list[Resident] = []
         self._facts: tuple[Layout, dict[str, Any]] | None = None
@@ -72,7 +72,7 @@ class Sandbox:
         """The backend, which is chosen by really starting the spawner under each in turn."""
         if self._mechanism is not None:
             return self._mechanism
-        with self._lock:
+        with self._probing:
             if self._mechanism is None:
                 self._mechanism = self._probe()
             return self._mechanism
@@ -110,15 +110,15 @@ class Sandbox:
 
     def spawner(self) -> tuple[Resident, Ruleset | None]:
         """The spawner, confined by the layout as it is now, and the rules that its next command must enter."""
+        mechanism = self.mechanism
         with self._lock:
-            mechanism, layout = self.mechanism, self.layout
+            layout = self.layout
             if self._spawner is None or not self._spawner.alive() or not mechanism.refresh(self._spawner, layout):
                 self._spawner = self.start(_SPAWNER)  # An earlier one stays, with what runs in it.
             return self._spawner, self._held(lambda: mechanism.rules_for_command(layout))
 
     def start(self, role: Role) -> Resident:
-        with self._lock:
-            return self._held(lambda: self._start(self.mechanism, role))
+        return self._held(lambda: self._start_beside_probe(role) or self._start(self.mechanism, role))
 
     def is_current(self, resident: Resident) -> bool:
         with self._lock:
@@ -139,7 +139,7 @@ class Sandbox:
             self._helper.repository.process_ended()
 
     def close(self) -> None:
-        with self._lock:
+        with self._probing, self._lock:
             self._closed = True
         for pool in list(self.pools.values()):
             pool.close()
@@ -158,11 +158,32 @@ class Sandbox:
         return fds
 
     def _start(self, mechanism: Mechanism, role: Role) -> Resident:
-        if self._closed:
-            raise Failure("ABORTED", "the backend is closing")
-        resident = mechanism.start(role, self.layout)
-        self._residents = [*(old for old in self._residents if not old.ended), resident]
+        with self._lock:
+            if self._closed:
+                raise Failure("ABORTED", "the backend is closing")
+            resident = mechanism.start(role, self.layout)
+        resident.boot()  # Commands need not wait for a template.
+        with self._lock:
+            self._residents = [*(old for old in self._residents if not old.ended), resident]
         return resident
+
+    def _start_beside_probe(self, role: Role) -> Resident | None:
+        """A bet that the first candidate will be chosen. `None` if that is lost, or the choice has been made."""
+        candidate = None if self._mechanism else next(self._backends.candidates(self.layout), None)
+        if candidate is None:
+            return None
+        first = None
+        try:
+            first = candidate[1]()
+            resident = self._start(first, role)
+        except Failure:
+            if self.mechanism is first:
+                raise
+            return None
+        if self.mechanism is first:
+            return resident
+        resident.destroy()
+        return None
 
     def _held(self, step: Callable[[], T]) -> T:
         try:
@@ -174,7 +195,7 @@ class Sandbox:
 
     def _probe(self) -> Mechanism:
         problems = []
-        for name, make in self._candidates():
+        for name, make in self._backends.candidates(self.layout):
             try:
                 mechanism = make()
                 self._spawner = self._start(mechanism, _SPAWNER)
@@ -183,48 +204,7 @@ class Sandbox:
                 problems.append(f"{name}: {failure.message}")
         raise self._unavailable(problems)
 
-    def _candidates(self) -> Iterator[tuple[str, Callable[[], Mechanism]]]:
-        helper, policy, planner = self._helper, self._policy, self._planner
-        if planner is None or sys.platform != "linux":
-            return
-        devices = _expand(policy["devices"])
-        sockets = [*defaults.NAME_SERVICES, *planner.revealed]
-        if policy["backend"] != "landlock":
-            from remote_bootstrap.sandbox import bubblewrap
-
-            # One that confined work could have written would run unconfined.
-            programs = bubblewrap.candidates(os.path.join(helper.home, defaults.PROVISIONED))
-            trusted = [path for path in programs if self.layout.access(path) != WRITE]
-            if not trusted:
-                yield "bubblewrap", _not_installed
-            for path in trusted:
-                arguments = path, policy["network"], devices, sockets, helper.state.empty_file
-                yield "bubblewrap", lambda: bubblewrap.Bubblewrap(*arguments)  # noqa: B023
-        if policy["backend"] != "bubblewrap":
-            from remote_bootstrap.sandbox.landlock import Landlock
-
-            # Programs reach what commands serve in the workspace, unless it is where agents and tmux listen.
-            is_broad = any(is_within(os.path.realpath(folder), helper.workspace) for folder in (helper.home, "/tmp"))
-            shared = None if is_broad else helper.workspace
-            yield "landlock", lambda: Landlock(policy["network"], devices, sockets, shared, planner.hidden_by_user)
-
     def _unavailable(self, problems: list[str]) -> Failure:
         why = "; ".join(problems) or "confinement needs Linux"
         mode = self._policy["mode"]
         return Failure("SANDBOX_UNAVAILABLE", f"the host cannot give the {mode} sandbox ({why}). {_REMEDY}")
-
-
-def _not_installed() -> Mechanism:
-    raise Failure("SANDBOX_UNAVAILABLE", "bwrap is not on the PATH, outside the writable folders")
-
-
-def _expand(patterns: list[str]) -> list[str]:
-    if not patterns:
-        return []
-    import glob
-
-    devices = sorted({os.path.realpath(path) for pattern in patterns for path in glob.glob(pattern)})
-    for device in devices:
-        if not device.startswith("/dev/"):
-            raise Failure("BAD_POLICY", f"`sandbox.devices` takes paths under /dev, and {device} is not one")
-    return devices

@@ -8,38 +8,32 @@ import asyncssh
 from ptc_ssh.errors import ConnectError, UnreachableError
 from ptc_ssh.transport.base import Channel, Receiver
 from ptc_ssh.transport.hop import Hop
-from ptc_ssh.transport.login import Login, NeedsOpenSshError
+from ptc_ssh.transport.login import Login
 from ptc_ssh.transport.native.dial import Dial
 from ptc_ssh.transport.native.host_keys import HostKeys
 from ptc_ssh.transport.native.session import Session
+from ptc_ssh.transport.native.tcp import Greeted
 from ptc_ssh.transport.native.wire import Wire
 from ptc_ssh.transport.programs import printable
 
-_OPENSSH_ONLY = (
-    "BindInterface",
-    "HostbasedAuthentication",
-    "KnownHostsCommand",
-    "PKCS11Provider",
-    "ProxyUseFdpass",
-    "VerifyHostKeyDNS",
-)
 _DRAIN_S = 1
 
 
 class NativeConnection:
     client = "asyncssh"
 
-    def __init__(self, route: list[Hop], approved: set[tuple[str, bytes]], *, forward_agent: bool) -> None:
-        for hop in route:
-            for keyword in _OPENSSH_ONLY:
-                if hop.flag(keyword.lower()):
-                    raise NeedsOpenSshError(hop.name, keyword)
+    def __init__(
+        self, route: list[Hop], greeted: Greeted | None, approved: set[tuple[str, bytes]], *, forward_agent: bool
+    ) -> None:
         self._route = route
+        self._greeted = greeted
         self._approved = approved
         self._forward_agent = forward_agent
         self._wires: list[Wire] = []
         self._sessions: set[Session] = set()
         self._cleanup = AsyncExitStack()
+        if greeted:
+            self._cleanup.callback(greeted.transport.close)
 
     @property
     def alive(self) -> bool:
@@ -47,8 +41,8 @@ class NativeConnection:
 
     async def log_in(self, login: Login, command: str, stdin: bytes, receiver: Receiver) -> Channel:
         for hop in self._route:
-            jump = self._wires[-1] if self._wires else None
-            dial = Dial(hop, login, HostKeys(hop, self._approved), jump, self._cleanup)
+            way = self._wires[-1] if self._wires else self._greeted
+            dial = Dial(hop, login, HostKeys(hop, self._approved), way, self._cleanup)
             self._wires.append(await dial.log_in(forward_agent=self._forward_agent and hop is self._route[-1]))
         return await self.open(login, command, stdin, receiver)
 

@@ -12,6 +12,7 @@ from ptc_ssh.errors import AuthenticationError, ConnectError, HostKeyError, Unkn
 from ptc_ssh.transport.askpass import askpass
 from ptc_ssh.transport.hop import Hop
 from ptc_ssh.transport.login import Login, NeedsOpenSshError
+from ptc_ssh.transport.native import tcp
 from ptc_ssh.transport.native.algorithms import allowed_algorithms
 from ptc_ssh.transport.native.authentication import Authentication, allowed_methods
 from ptc_ssh.transport.native.credentials import agent_path
@@ -20,17 +21,18 @@ from ptc_ssh.transport.native.session import PACKET, WINDOW
 from ptc_ssh.transport.native.wire import Wire
 from ptc_ssh.transport.programs import Program, printable
 
-_FAMILIES = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
-
 
 class Dial:
     """`cleanup` takes what must be released with the connection, whether or not the login works."""
 
-    def __init__(self, hop: Hop, login: Login, host_keys: HostKeys, jump: Wire | None, cleanup: AsyncExitStack) -> None:
+    def __init__(
+        self, hop: Hop, login: Login, host_keys: HostKeys, way: Wire | tcp.Greeted | None, cleanup: AsyncExitStack
+    ) -> None:
         self._hop = hop
         self._login = login
         self._host_keys = host_keys
-        self._jump = jump
+        self._jump = way if isinstance(way, Wire) else None
+        self._greeted = way if isinstance(way, tcp.Greeted) else None
         self._cleanup = cleanup
         self._proxy: Program | None = None
 
@@ -85,14 +87,9 @@ class Dial:
             await loop.create_connection(lambda: wire, sock=ours.dup())
             ours.close()
         else:
-            await loop.create_connection(
-                lambda: wire,
-                hop.hostname,
-                hop.port,
-                family=_FAMILIES.get(hop.get("addressfamily"), socket.AF_UNSPEC),
-                local_addr=(address, 0) if (address := hop.get("bindaddress")) else None,
-                happy_eyeballs_delay=0.25,
-            )
+            greeted, self._greeted = self._greeted or await tcp.greet(hop), None
+            wire.has_greeted = True
+            greeted.hand_to(wire)
 
     def _settings(self, forward_agent: bool) -> dict[str, Any]:
         hop = self._hop
@@ -107,6 +104,7 @@ class Dial:
             raise NeedsOpenSshError(hop.name, "the algorithms that its ssh_config names")
         return {
             **algorithms,
+            "client_version": tcp.VERSION,
             "host": hop.hostname,
             "port": hop.port,
             "username": hop.user,
@@ -128,12 +126,7 @@ class Dial:
 
     async def _explain(self, error: OSError | asyncssh.Error, authentication: Authentication, wire: Wire) -> Exception:
         hop = self._hop
-        if isinstance(error, asyncssh.Error):
-            reason = printable(error.reason)
-        elif error.errno and error.errno > 0:
-            reason = os.strerror(error.errno)
-        else:
-            reason = error.strerror or str(error)
+        reason = printable(error.reason) if isinstance(error, asyncssh.Error) else tcp.reason_for(error)
         if isinstance(error, asyncssh.PermissionDenied) or "authentication failures" in reason:
             return authentication.refusal(f"{reason} {wire.server_methods}")
         if isinstance(error, asyncssh.HostKeyNotVerifiable):
@@ -146,8 +139,4 @@ class Dial:
             await self._proxy.stop(patience_s=0.5)
             said = printable(self._proxy.stderr) or reason
             return UnreachableError(f"Cannot reach {hop.name} through its ProxyCommand: {said.rstrip('.')}.")
-        way = " from its jump host" if self._jump else ""
-        return UnreachableError(
-            f"Cannot reach {hop.name} ({hop.hostname} port {hop.port}){way}: {reason.rstrip('.')}. "
-            "Check the address, the network, and that its SSH server is running."
-        )
+        return tcp.unreachable(hop, reason, " from its jump host" if self._jump else "")

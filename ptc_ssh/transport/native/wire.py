@@ -1,6 +1,6 @@
 """Where we reach below asyncssh's public interface: to apply our host key rules, and to save round trips and work.
 
-Should a release rename one of these methods, no host key is trusted, or the saving is lost.
+Should a release rename one of these methods, logins fail, or the saving is lost. No host key is wrongly trusted.
 """
 
 import asyncio
@@ -17,6 +17,7 @@ from ptc_ssh.transport.login import Login
 from ptc_ssh.transport.native.authentication import Authentication
 from ptc_ssh.transport.native.host_keys import HostKeys
 from ptc_ssh.transport.native.key_files import FileKeyPair
+from ptc_ssh.transport.native.tcp import GREETING
 
 _EARLY_BYTES = 1024 * 1024  # half of the window that sshd is about to grant
 _BULK_PACKET = 16 * 1024
@@ -39,6 +40,8 @@ class Wire(asyncssh.SSHClientConnection):
         self.server_methods = ""
         self.key_first = True
         """Offer a key without first asking which methods the host takes."""
+        self.has_greeted = False
+        """Our version went before this took the connection over."""
         self._asked_methods: bool | None = None
         self._login = login
         self._host_keys = host_keys
@@ -134,6 +137,8 @@ class Wire(asyncssh.SSHClientConnection):
         await super().send_userauth_request(method, *args, key=key, trivial=trivial)
 
     def _send(self, data: bytes) -> None:
+        if self.has_greeted and data == GREETING:
+            return
         # sshd takes 32 KiB a packet, and a system call for each costs more than encrypting it.
         if len(data) >= _BULK_PACKET and not self._gathered:
             self._loop.call_soon(self._send_gathered)
