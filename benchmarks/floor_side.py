@@ -14,8 +14,9 @@ import subprocess
 import sys
 import time
 
-from remote_bootstrap.descriptors import CHUNK, widen, write_all
+from remote_bootstrap.descriptors import CHUNK, widen, write_ready
 from remote_bootstrap.files.lines import add_lines
+from remote_bootstrap.helper.connection import REST_S, lend_frame
 from remote_bootstrap.helper.helper import Helper
 from remote_bootstrap.processes.child import Child
 from remote_bootstrap.wire import frames
@@ -168,12 +169,16 @@ class Server:
             self._send()
 
     def _send(self):
-        for frame in self._link.output():
-            write_all(1, frame)
+        unsent = collections.deque(self._link.output())
+        write_ready(1, unsent, lend_frame)
+        while unsent:
+            time.sleep(REST_S)
+            write_ready(1, unsent, lend_frame)
 
 
 def main(marker, settings):
     widen(1)
+    os.set_blocking(1, False)
     helper = Helper(marker, settings)
     helper.login.start()
     os.chdir(helper.workspace)

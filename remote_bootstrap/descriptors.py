@@ -11,7 +11,7 @@ from itertools import islice, takewhile
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections import deque
-    from typing import Any, Iterable, Iterator
+    from typing import Any, Callable, Iterable, Iterator
 
 CHUNK = 256 * 1024
 _WIDE_PIPE = 1024 * 1024
@@ -73,12 +73,16 @@ def write_all(fd: int, data: bytes) -> None:
             select.select([], [fd], [])
 
 
-def write_ready(fd: int, unsent: deque[Any]) -> None:
+def write_slice(fd: int, data: memoryview) -> int:
+    return os.write(fd, data[:_SLICE])
+
+
+def write_ready(fd: int, unsent: deque[Any], write_large: Callable[[int, memoryview], int] = write_slice) -> None:
     """Write as much of `unsent` as fits without waiting, and take that out of it."""
     try:
         while unsent:
             small = list(takewhile(lambda part: len(part) <= _SLICE, islice(unsent, _MAX_BUFFERS)))
-            written = os.writev(fd, small or [memoryview(unsent[0])[:_SLICE]])
+            written = os.writev(fd, small) if small else write_large(fd, memoryview(unsent[0]))
             while written and written >= len(unsent[0]):
                 written -= len(unsent.popleft())
             if written:

@@ -21,6 +21,7 @@ _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_SET_SECCOMP = 1, 4, 22
 _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 36, 38
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _SECCOMP_MODE_FILTER = 2
+_SPLICE_F_NONBLOCK = 2
 _CAPABILITY_VERSION = 0x20080522
 _LANDLOCK_RESTRICT_SELF = 446
 
@@ -64,6 +65,14 @@ def keep_freed_memory(size: int) -> None:
 def return_freed_memory() -> None:
     if hasattr(_libc, "malloc_trim"):
         _libc.malloc_trim(0)
+
+
+def lend(pipe: int, data: bytes, start: int) -> int:
+    """Like a write of `data[start:]` that does not wait, but with no copy: `data` must last until it has been read."""
+    import struct
+
+    address = _libc and ctypes.cast(data, ctypes.c_void_p).value  # type: ignore[arg-type]
+    return call("vmsplice", pipe, struct.pack("PN", (address or 0) + start, len(data) - start), 1, _SPLICE_F_NONBLOCK)
 
 
 def give_up_privileges() -> None:

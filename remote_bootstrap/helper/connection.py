@@ -6,7 +6,7 @@ import os
 import time
 from collections import deque
 
-from remote_bootstrap import descriptors
+from remote_bootstrap import descriptors, linux
 from remote_bootstrap.wire import frames
 from remote_bootstrap.wire.endpoint import Endpoint
 
@@ -19,6 +19,16 @@ if TYPE_CHECKING:
 
 REST_S = 0.001
 """How long a full, wide pipe is left to drain. Topping it up would cost a wake-up for each of sshd's small reads."""
+
+
+def lend_frame(fd: int, rest: Any) -> int:
+    """Write the rest of a frame. It need not be copied, since it is kept until the client acknowledges it."""
+    try:
+        return linux.lend(fd, rest.obj, len(rest.obj) - len(rest))
+    except BlockingIOError:
+        raise
+    except OSError:  # It is no pipe, or this host does not lend.
+        return descriptors.write_slice(fd, rest)
 
 
 class Lane:
@@ -101,7 +111,7 @@ class Connection:
     def _write(self) -> None:
         fd, unsent = self.lanes[0].output, self._unsent
         try:
-            descriptors.write_ready(fd, unsent)
+            descriptors.write_ready(fd, unsent, lend_frame)
         except OSError:
             return self.drop()
         self.resting = False
