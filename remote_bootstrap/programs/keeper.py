@@ -29,6 +29,7 @@ def main(control: socket.socket, argv: list[str] | None, env: dict[str, str]) ->
     if argv is None:
         boot.resolve("programs.python_main.prepare")()
         run = boot.resolve("programs.python_main.main")
+        linux.return_freed_memory()  # Every page is one more for each program to map, and to unmap at its end.
         gc.freeze()  # Collections in a program then leave the pages that it shares alone.
     else:
         run = lambda: inside.execute(argv[0], argv, env)  # noqa: E731
