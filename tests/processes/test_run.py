@@ -90,6 +90,10 @@ async def test_the_callers_environment_goes_over_the_scrubbed_one(connect, monke
     assert "ONLY_ON_CLIENT" not in variables or backend.config.kind == "local"
 
 
+async def test_commands_take_text_as_utf8_where_the_login_names_no_locale(backend):
+    assert (await backend.subprocess.run(["wc", "-m"], input="é")).stdout.text == "1\n"
+
+
 async def test_resolve_executable(backend, workspace):
     resolve = backend.subprocess.resolve_executable
     await backend.subprocess.run(sh("mkdir bin bin/folder; touch bin/tool bin/plain; chmod +x bin/tool"))

@@ -1,10 +1,15 @@
 """Choosing a backend by really running it, and refusing when none works."""
 
+import os
+import shutil
+
 import pytest
 
+import ptc_ssh
 from ptc_ssh import ConfigError, SandboxUnavailableError
 from tests.support.confined import output, program, put, readers_of, sh
 from tests.support.network import helper_folders
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.once
 
@@ -24,6 +29,40 @@ async def test_landlock_takes_over_from_a_bubblewrap_that_cannot_run(connect, co
     python = python_with_first_on_path(host, combination, host.new_workspace(), BROKEN)
     backend = await connect(python=python, sandbox={"backend": "auto"})
     assert (await sh(backend, "true")).sandbox.backend == "landlock"
+
+
+@pytest.mark.parametrize("failing", ["*", "first", "second", "neither"])
+async def test_a_template_that_starts_early_ends_up_under_the_chosen_backend(
+    backend_fields, combination, host, failing
+):
+    folder = host.new_workspace()
+    script = f"""#!/bin/sh
+turn=later
+for name in first second; do mkdir {folder}/$name 2>/dev/null && turn=$name && break; done
+case $turn in {failing}) echo "bwrap: No permissions" >&2; exit 1;; esac
+exec {shutil.which("bwrap")} "$@"
+"""
+    python = python_with_first_on_path(host, combination, folder, script)
+    backend = ptc_ssh.connect(**backend_fields | {"python": python, "sandbox": {"backend": "auto"}})
+    backend.runtime("python")
+    async with backend:
+        result = await program(backend, "import os\nreturn os.readlink('/proc/self/ns/pid')")
+        assert result.error is None
+        in_effect = "landlock" if result.value == os.readlink("/proc/self/ns/pid") else "bubblewrap"
+        assert in_effect == result.sandbox.backend == (await sh(backend, "true")).sandbox.backend
+        assert in_effect == {"*": "landlock", "neither": "bubblewrap"}.get(failing, in_effect)
+
+
+async def test_a_command_does_not_wait_for_a_template(connect, combination, host, workspace):
+    wait = f"echo >> {workspace}/starts; until [ -e {workspace}/go ]; do sleep 0.02; done"
+    put(host, workspace / "python", f'#!/bin/sh\n{wait}\nexec {combination.python} "$@"\n')
+    (workspace / "python").chmod(0o755)
+    backend = await connect(program_python="./python")
+    backend.runtime("python")
+    await eventually((workspace / "starts").exists)
+    await output(backend, "touch go")
+    assert (await program(backend, "return 1")).value == 1
+    assert (workspace / "starts").read_text() == "\n", "the first one ran out of time"
 
 
 async def test_with_no_backend_nothing_runs(connect, combination, host, workspace):

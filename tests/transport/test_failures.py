@@ -1,5 +1,7 @@
 """Each way to fail gives its own error, on one line, with the remedy."""
 
+import asyncio
+import select
 import socket
 import subprocess
 
@@ -86,6 +88,19 @@ async def test_a_closed_port_and_a_silent_one(lab, client):
         port = f"Port {silent.getsockname()[1]}"
         message = await failure(lab, UnreachableError, port, transport=client, connect_timeout_s=0.3)
     assert "testhost did not answer within 0.3 s" in message
+
+
+async def test_a_server_that_hangs_up_at_once(lab):
+    async with await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1", 0) as server:
+        port = f"Port {server.sockets[0].getsockname()[1]}"
+        assert "Cannot reach testhost" in await failure(lab, UnreachableError, port, transport="asyncssh")
+
+
+async def test_a_setting_that_asyncssh_cannot_honour_is_refused_before_any_traffic(lab):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        lines = f"Port {server.getsockname()[1]}", "BindInterface lo"
+        assert "needs BindInterface" in await failure(lab, ConnectError, *lines, transport="asyncssh")
+        assert select.select([server], [], [], 0)[0] == []
 
 
 async def test_failures_on_the_way(lab):
