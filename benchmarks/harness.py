@@ -120,6 +120,11 @@ class Site:
         account = {"user": self.host.uid, "group": self.host.gid, "cwd": self.workspace}
         return subprocess.run(argv, check=True, stdin=subprocess.DEVNULL, **account, **options)
 
+    @property
+    def rounds(self):
+        """With no delay, times are CPU times, which drift the most."""
+        return 1 if self.rtt_ms else 4
+
     def repeats(self, count):
         return count if self.rtt_ms == 0 else max(3, min(count // 3, 600 // self.rtt_ms))
 
@@ -132,13 +137,16 @@ async def once(work):
     return (time.perf_counter() - start) * 1000
 
 
-async def race(contenders, repeats, *, pause=0.0, warm_up=True, before=None):
-    """The median milliseconds of each. They take turns, so that a drift of the machine falls on all alike."""
+async def race(contenders, repeats, *, rounds=1, pause=0.0, warm_up=True, before=None):
+    """The median milliseconds of each. They take turns, so that a drift of the machine falls on all alike.
+
+    A close race needs more `rounds`, each of `repeats` samples.
+    """
     samples = {name: [] for name in contenders}
     for work in contenders.values() if warm_up else ():
         await once(work)
     turns = min(repeats, 5)
-    for _ in range(turns):
+    for _ in range(turns * rounds):
         for name, work in contenders.items():
             for _ in range(repeats // turns):
                 if before:

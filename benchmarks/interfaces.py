@@ -70,7 +70,7 @@ async def overheads(site):
             "mcp": lambda: remote("read", file_path="small"),
             "checked": lambda: checked("read", file_path="small"),
         }
-        figures = await race(contenders, 500)
+        figures = await race(contenders, 500, rounds=site.rounds)
     yield Row("The blocking facade adds to a `read`", figures["facade"] - figures["library"]).at_most(0.3)
     yield Row("MCP adds to a `read`, its client included", figures["mcp"] - figures["library"]).at_most(3)
     yield Row("The same with the client's schema check on", figures["checked"] - figures["library"])
@@ -84,7 +84,7 @@ async def command_line(site):
         "ssh": lambda: quietly("ssh", "-nF", site.ssh_config, site.host.alias, "true"),
         "help": lambda: quietly(CLI, "--help"),
     }
-    figures = await race(contenders, 20)
+    figures = await race(contenders, 20, rounds=2)
     if not site.rtt_ms:
         yield Row("`ptc-ssh --help`", figures["help"]).at_most(100)
     allowed = {"imports + `ssh HOST true` + 100 ms": figures["imports"] + figures["ssh"] + 100}

@@ -57,7 +57,7 @@ async def operations(site):
                 "floor": lambda: floor(b"echo"),
                 **transports("run", "echo", "hi"),
             }
-            yield versus("Sandboxed `echo hi`", await race(echo, site.repeats(100))).judged(site, 3)
+            yield versus("Sandboxed `echo hi`", await race(echo, site.repeats(100), rounds=site.rounds)).judged(site, 3)
 
             read = {"ours": lambda: backend.fs.read_bytes(path), "asyncssh": sftp_read, **transports("read", path)}
             read["floor"] = lambda: floor(b"read small")

@@ -63,7 +63,7 @@ async def starting_programs(site):
                 "typescript": lambda: value_of(typescript, "const one: number = 1; return one"),
                 "floor": lambda: floor.run("result = 1"),
             }
-            paused = await race(contenders | others, site.repeats(30), pause=0.25)
+            paused = await race(contenders | others, site.repeats(15), rounds=site.rounds, pause=0.25)
             in_typescript, least = paused.pop("typescript"), paused.pop("floor")
             yield versus("`return 1` after a pause", paused | {"floor": least}).judged(site, 51 / 4)
             yield versus("The same in TypeScript", paused | {"ours": in_typescript}).judged(site, 51 / 15)
@@ -115,5 +115,5 @@ async def built_in_calls(site):
 
             for name, source, target_ms in (("in turn", IN_TURN, 250), ("gathered", GATHERED, 80)):
                 contenders = {"ours": partial(value_of, session, source), "floor": partial(floor.run, source)}
-                figures = await race({**contenders, "SFTP loop": sftp_loop}, 15)
+                figures = await race({**contenders, "SFTP loop": sftp_loop}, 15, rounds=site.rounds)
                 yield versus(f"200 `tools.read` {name}", figures).at_least(294 / target_ms)

@@ -60,7 +60,7 @@ async def bulk(site):
             }
             if not site.rtt_ms:
                 down |= {"floor": lambda: floor(b"download big"), "stdout's floor": lambda: floor(b"stdout big")}
-            rates = _rates(await race(down, **options))
+            rates = _rates(await race(down, **options, rounds=site.rounds))
             stdout = {"ours": rates.pop("stdout"), "floor": rates.pop("stdout's floor", None)}
             times = 3 if site.rtt_ms else 400 / 428
             yield versus("Download 128 MiB", rates, "MiB/s").at_least(times)
@@ -76,7 +76,7 @@ async def bulk(site):
                 "scp": durable(lambda: openssh.scp(local, f"{openssh.alias}:{copy}")),
                 "Mitogen": durable(lambda: pipelined(pieces)),
             }
-            rates = _rates(await race(up, **options, before=lambda: copy.unlink(missing_ok=True)))
+            rates = _rates(await race(up, **options, rounds=site.rounds, before=lambda: copy.unlink(missing_ok=True)))
             yield versus("Upload 128 MiB, to disk", rates, "MiB/s").at_least(2.5 if site.rtt_ms else 400 / 446)
 
         for name, transfer in (("download", down["ours"]), ("upload", up["ours"])) if site.rtt_ms else ():
@@ -119,7 +119,7 @@ async def trees(site):
             }
             pull = {"ours": lambda: backend.fs.download("tree", back), "rsync": lambda: openssh.rsync(remote, back)}
             for name, contenders, folder in (("Push", push, copy), ("Pull", pull, back)):
-                first = await race(contenders, 5, warm_up=False, before=lambda: clear(folder))  # noqa: B023
+                first = await race(contenders, 5, rounds=2, warm_up=False, before=lambda: clear(folder))  # noqa: B023
                 yield versus(f"{name} 10,000 small files", first).at_least(1)
                 yield versus(f"{name} them again, unchanged", await race(contenders, 5)).at_least(1)
 
