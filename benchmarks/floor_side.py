@@ -132,7 +132,7 @@ class Server:
         return read(path)
 
     def write(self, port, data):
-        with open("small", "wb") as file:
+        with open("small", "r+b", buffering=0) as file:  # ext4 flushes a truncated file when it is closed
             file.write(data)
 
     def download(self, port, path):
