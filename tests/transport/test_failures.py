@@ -96,10 +96,11 @@ async def test_a_server_that_hangs_up_at_once(lab):
         assert "Cannot reach testhost" in await failure(lab, UnreachableError, port, transport="asyncssh")
 
 
-async def test_a_setting_that_asyncssh_cannot_honour_is_refused_before_any_traffic(lab):
+@pytest.mark.parametrize("setting", ["BindInterface lo", "KexAlgorithms sntrup761x25519-sha512@openssh.com"])
+async def test_a_setting_that_asyncssh_cannot_honour_is_refused_before_any_traffic(lab, setting):
     with socket.create_server(("127.0.0.1", 0)) as server:
-        lines = f"Port {server.getsockname()[1]}", "BindInterface lo"
-        assert "needs BindInterface" in await failure(lab, ConnectError, *lines, transport="asyncssh")
+        lines = f"Port {server.getsockname()[1]}", setting
+        assert "only OpenSSH has" in await failure(lab, ConnectError, *lines, transport="asyncssh")
         assert select.select([server], [], [], 0)[0] == []
 
 

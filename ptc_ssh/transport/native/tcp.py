@@ -12,6 +12,7 @@ from ptc_ssh.transport.login import Login, NeedsOpenSshError
 VERSION = "ptc_ssh"
 GREETING = f"SSH-2.0-{VERSION}\r\n".encode()
 
+_COMMON_KEX = "curve25519-sha256"
 _FAMILIES = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
 _OPENSSH_ONLY = (
     "BindInterface",
@@ -49,12 +50,13 @@ class Greeted(asyncio.Protocol):
 
 
 async def begin(route: list[Hop], login: Login) -> Greeted | None:
-    """Greet the first hop, unless a ProxyCommand leads to it. Raises `NeedsOpenSshError` before any traffic."""
+    """Greet the first hop now if that is of use. Raises `NeedsOpenSshError` before any traffic."""
     for hop in route:
         for keyword in _OPENSSH_ONLY:
             if hop.flag(keyword.lower()):
                 raise NeedsOpenSshError(hop.name, keyword)
-    if route[0].get("proxycommand"):
+    # With rarer algorithms the login may fall to OpenSSH, and servers penalise a connection that is left unused.
+    if route[0].get("proxycommand") or _COMMON_KEX not in route[0].get("kexalgorithms", _COMMON_KEX):
         return None
     try:
         async with login.deadline(route[0].name):
