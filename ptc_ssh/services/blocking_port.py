@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections import deque
 from collections.abc import Callable, Coroutine
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any
@@ -13,6 +14,8 @@ from ptc_ssh.link.call import Call
 from remote_bootstrap.failures import Failure
 from remote_bootstrap.files.parcels import Channel
 
+_CHUNKS_AT_ONCE = 8  # Each visit to the loop costs two switches of threads.
+
 
 class _Bridge:
     def __init__(self, call: Call) -> None:
@@ -21,9 +24,15 @@ class _Bridge:
         self._lock = threading.Lock()
         self._stopped = False
         self._pending: Future[Any] | None = None
+        self._fetched: deque[bytes] = deque()
+
+    def can_read(self) -> bool:
+        return bool(self._fetched) or self._call.can_read(1)
 
     def read(self) -> bytes:
-        return self._wait(lambda: self._call.read(1))
+        if self._stopped or not self._fetched:
+            self._wait(self._fetch)
+        return self._fetched.popleft()
 
     def write(self, data: bytes) -> None:
         if self._call.done:
@@ -35,6 +44,11 @@ class _Bridge:
             self._stopped = True
             if self._pending:
                 self._pending.cancel()
+
+    async def _fetch(self) -> None:
+        self._fetched.append(await self._call.read(1))
+        while len(self._fetched) < _CHUNKS_AT_ONCE and self._call.can_read(1):
+            self._fetched.append(await self._call.read(1))
 
     def _wait[T](self, start: Callable[[], Coroutine[Any, Any, T]]) -> T:
         with self._lock:
@@ -49,7 +63,7 @@ async def run_on_port(call: Call, work: Callable[[Channel], None]) -> Any:
     bridge = _Bridge(call)
     # Not the loop's shared pool: long transfers would keep it from the name lookup that a reconnection needs.
     pool = ThreadPoolExecutor(1, "ptc-ssh-transfer")
-    running = asyncio.wrap_future(pool.submit(work, Channel(bridge.read, bridge.write, lambda: call.can_read(1))))
+    running = asyncio.wrap_future(pool.submit(work, Channel(bridge.read, bridge.write, bridge.can_read)))
     pool.shutdown(wait=False)
     try:
         await asyncio.wait([running])  # `shield` would log how the work fails once it is stopped.

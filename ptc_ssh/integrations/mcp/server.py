@@ -21,7 +21,7 @@ from ptc_ssh.integrations.mcp.stdio import claim_stdio
 from ptc_ssh.session.session import Session
 from ptc_ssh.tools.tool import RUN_CODE
 
-Reply = types.CallToolResult | types.InputRequiredResult
+Reply = types.CallToolResult | types.InputRequiredResult | dict[str, Any]
 Request = ServerRequestContext[Any]
 
 _KEPT_S = 3600
@@ -38,8 +38,8 @@ async def serve_stdio(sessions: Mapping[str, Session]) -> None:
         version=version("ptc-ssh"),
         instructions=catalog.instructions,
         on_list_tools=handlers.list_tools,
-        on_call_tool=handlers.call_tool,
     )
+    server.add_request_handler("tools/call", types.CallToolRequestParams, handlers.call_tool)
     with claim_stdio() as wire:
         async with stdio_server(wire, wire) as (incoming, outgoing):  # type: ignore[arg-type]
             await server.run(incoming, outgoing, server.create_initialization_options())
@@ -113,7 +113,8 @@ class _Handlers:
             run_id = run_id or f"run-{next(self._run_numbers)}"
             self._park(run_id, call, run_id)
             return _text(_still_running(call, run_id))
-        return types.CallToolResult.model_validate(call.session.tool_results([outcome], "mcp")[0])
+        # The SDK validates a dict too, and copies the value once less than it does a model's.
+        return {**call.session.tool_results([outcome], "mcp")[0], "resultType": "complete"}
 
     def _park(
         self, key: str, call: RunningCall, run_id: str | None, question: Question | None = None, rounds: int = 0
