@@ -19,6 +19,8 @@ from remote_bootstrap import boot
 from remote_bootstrap.wire import frames
 from remote_bootstrap.wire.endpoint import Endpoint
 
+ECHO = b'run ["echo", "hi"]'
+
 _fits = jsonschema_rs.validator_for(
     {"type": "object", "properties": {"value": {"type": "integer"}, "file_path": {"type": "string"}}}
 ).is_valid
@@ -90,6 +92,6 @@ async def floor_of(site):
     async with aclosing(create_transport(config)) as transport:
         assert await floor.lane.open(transport, stdin, config.connect_timeout_s), floor.lane.said
         floor.lane.listen(floor.received, floor.closed)
-        assert await floor(b"echo") == b"hi\n"
+        assert await floor(ECHO) == b"0\0hi\n\0"
         yield floor
         floor.lane.close()

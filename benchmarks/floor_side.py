@@ -1,7 +1,7 @@
 """The least that a host can do for each job, given that the link resumes and that commands are sandboxed.
 
-One thread serves `wire`'s endpoint. A request opens a stream, and its first word names the job. Nothing is checked or
-limited, files are opened by name, and programs are not confined.
+One thread serves `wire`'s endpoint. A request opens a stream, and its first word names the job. Nothing is limited,
+files are opened by name, only a write consults the sandbox's rules, and programs are not confined.
 """
 
 import ast
@@ -14,7 +14,7 @@ import subprocess
 import sys
 import time
 
-from remote_bootstrap.descriptors import CHUNK, widen, write_ready
+from remote_bootstrap.descriptors import CHUNK, close_all, widen, write_ready
 from remote_bootstrap.files.lines import add_lines
 from remote_bootstrap.helper.connection import REST_S, lend_frame
 from remote_bootstrap.helper.helper import Helper
@@ -93,6 +93,18 @@ def read(path):
         return file.read()
 
 
+def write_durably(folder, data):
+    """The system calls that no atomic, durable write can do without."""
+    draft = os.open(f"{folder}/draft", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
+    os.write(draft, data)
+    os.fsync(draft)
+    os.close(draft)
+    os.rename(f"{folder}/draft", f"{folder}/durable")
+    listing = os.open(folder, os.O_RDONLY)
+    os.fsync(listing)
+    os.close(listing)
+
+
 class Server:
     def __init__(self, marker, helper):
         self._requests = []
@@ -119,21 +131,31 @@ class Server:
     def nothing(self, port, argument):
         pass
 
-    def echo(self, port, argument):
-        ours, theirs = os.pipe()
-        what = ["echo", "hi"], self._environment, False
-        with Child(self._sandbox, self._owner, what, self._workspace, {1: theirs, 2: theirs}, False) as child:
-            os.close(theirs)
+    def run(self, port, argv):
+        """Gives the exit code and both outputs. The link is served meanwhile, or it could not resume."""
+        (stdout, stdout_in), (stderr, stderr_in) = os.pipe(), os.pipe()
+        what, fds = (json.loads(argv), self._environment, False), {1: stdout_in, 2: stderr_in}
+        with Child(self._sandbox, self._owner, what, self._workspace, fds, False) as child:
+            close_all(fds.values())
+            outputs, unended = {stdout: b"", stderr: b""}, {stdout, stderr, child.fileno()}
+            while unended:
+                for fd in select.select([0, *unended], [], [])[0]:
+                    if fd == 0:
+                        self._receive()
+                    elif fd in outputs and (data := os.read(fd, CHUNK)):
+                        outputs[fd] += data
+                    else:
+                        unended.remove(fd)
             child.wait()
-        with open(ours, "rb", buffering=0) as output:
-            return output.read(CHUNK)
+        close_all(outputs)
+        return b"%d\0%b\0%b" % (child.exit_code, *outputs.values())
 
     def read(self, port, path):
         return read(path)
 
     def write(self, port, data):
-        with open("small", "r+b", buffering=0) as file:  # ext4 flushes a truncated file when it is closed
-            file.write(data)
+        assert not self._sandbox.layout.refusal(f"{self._workspace}/durable", write=True)
+        write_durably(".", data)
 
     def download(self, port, path):
         with open(path, "rb") as file:

@@ -5,7 +5,8 @@ import os
 import statistics
 import time
 
-from benchmarks.floor import floor_of
+from benchmarks.floor import ECHO, floor_of
+from benchmarks.floor_side import write_durably
 from benchmarks.harness import Row, case, median, once, race, versus
 from benchmarks.peer_side import BWRAP
 from benchmarks.peers import Execnet, Mitogen, OpenSsh, bare_asyncssh
@@ -54,7 +55,7 @@ async def operations(site):
                 "ours": lambda: backend.subprocess.run(["echo", "hi"]),
                 "asyncssh": lambda: bare.run(f"{BWRAP} echo hi"),
                 "OpenSSH": lambda: openssh.run(f"{BWRAP} echo hi"),
-                "floor": lambda: floor(b"echo"),
+                "floor": lambda: floor(ECHO),
                 **transports("run", "echo", "hi"),
             }
             yield versus("Sandboxed `echo hi`", await race(echo, site.repeats(100), rounds=site.rounds)).judged(site, 3)
@@ -65,20 +66,12 @@ async def operations(site):
 
             write = {"ours": lambda: backend.fs.write_bytes(path, data), **transports("write", path, data)}
             write["floor"] = lambda: floor(b"write " + data)
-            figures = await race({**write, "disk": lambda: _durable_write(site, data)}, site.repeats(200))
-            figures["ours"] -= figures.pop("disk")
+            write["disk"] = lambda: write_durably(site.workspace, data)
+            figures = await race(write, site.repeats(200), rounds=site.rounds)
+            disk = figures.pop("disk")
+            figures["ours"] -= disk
+            figures["floor"] -= disk
             yield versus("Write 4 KiB, less the disk's own time", figures).judged(site, 1.6)
-
-
-def _durable_write(site, data):
-    """What the disk takes for an atomic, durable write, which the peers do not make."""
-    with open(site.workspace / "draft", "wb", buffering=0) as file:
-        file.write(data)
-        os.fsync(file.fileno())
-    os.rename(site.workspace / "draft", site.workspace / "durable")
-    folder = os.open(site.workspace, os.O_RDONLY)
-    os.fsync(folder)
-    os.close(folder)
 
 
 @case()

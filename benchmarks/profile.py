@@ -6,7 +6,7 @@ import time
 
 import psutil
 
-from benchmarks.floor import floor_of
+from benchmarks.floor import ECHO, floor_of
 from benchmarks.harness import MIB, Row, case, value_of
 from benchmarks.programs import GATHERED, IN_TURN, echo_registry, put_sources
 from benchmarks.transfers import SIZE, drain_stdout
@@ -59,7 +59,7 @@ async def profile(site):
             ),
             "Read 4 KiB": (lambda: backend.fs.read_bytes("small"), lambda: floor(b"read small")),
             "Write 4 KiB": (lambda: backend.fs.write_bytes("small", data), lambda: floor(b"write " + data)),
-            "Sandboxed `echo hi`": (lambda: backend.subprocess.run(["echo", "hi"]), lambda: floor(b"echo")),
+            "Sandboxed `echo hi`": (lambda: backend.subprocess.run(["echo", "hi"]), lambda: floor(ECHO)),
             "A one-line program, back to back": program("result = 1"),
             "1,000 local calls in turn": program(_CALLS),
             "200 `tools.read` in turn": program(IN_TURN),
