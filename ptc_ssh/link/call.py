@@ -27,6 +27,8 @@ class Carrier(Protocol):
     calls: set[Call]
     up: bool
 
+    def flush(self) -> None: ...
+
     def flush_soon(self) -> None: ...
 
 
@@ -122,6 +124,8 @@ class Call:
         if self._unread >= _MAX_UNREAD:
             self._parse(keep=self._listening)
             self._carrier.flush_soon()
+        if len(self._carrier.calls) == 1:  # Nothing else is under way to share a packet with.
+            self._carrier.flush()
         while not self.done:
             await _next(self._waiting_for_end)
         if self._error is not None:

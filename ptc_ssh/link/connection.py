@@ -111,10 +111,27 @@ class Connection:
         for call in list(self.calls):
             call.wake()
 
+    def flush(self) -> None:
+        self._flushing = False
+        outgoing, lanes = self.endpoint.output(), self._lanes
+        if not (lanes and outgoing):
+            return
+        if len(lanes) == 1:
+            data = b"".join(outgoing)
+            lanes[0].write(data)
+            if len(data) >= _BULK_FRAME:
+                self._sent_bulk(len(data))
+            return
+        for frame in outgoing:
+            if len(frame) >= _BULK_FRAME:
+                self._turn += 1
+                self._bulk_sent += len(frame)
+            lanes[self._turn % len(lanes)].write(frame)
+
     def flush_soon(self) -> None:
         if not self._flushing:
             self._flushing = True
-            self._loop.call_soon(self._flush)
+            self._loop.call_soon(self.flush)
 
     async def aclose(self) -> None:
         """Dismiss the helper, and wait until it has cleaned up if it can be reached."""
@@ -178,23 +195,6 @@ class Connection:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    def _flush(self) -> None:
-        self._flushing = False
-        outgoing, lanes = self.endpoint.output(), self._lanes
-        if not (lanes and outgoing):
-            return
-        if len(lanes) == 1:
-            data = b"".join(outgoing)
-            lanes[0].write(data)
-            if len(data) >= _BULK_FRAME:
-                self._sent_bulk(len(data))
-            return
-        for frame in outgoing:
-            if len(frame) >= _BULK_FRAME:
-                self._turn += 1
-                self._bulk_sent += len(frame)
-            lanes[self._turn % len(lanes)].write(frame)
-
     def _sent_bulk(self, size: int) -> None:
         self._bulk_sent += size
         far = _LANES_FROM_S < self.endpoint.pacer.round_trip < math.inf and self._transport.resumable
@@ -226,7 +226,7 @@ class Connection:
                 self.endpoint.receive(frame)
         except frames.WireError as error:
             self.lose(f"the helper broke the protocol: {error}")
-        self._flush()
+        self.flush()
         self._flushing = flush_was_due
 
     async def _beat(self) -> None:

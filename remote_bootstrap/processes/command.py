@@ -9,7 +9,7 @@ import time
 from functools import partial
 
 from remote_bootstrap import descriptors
-from remote_bootstrap.processes import lookup
+from remote_bootstrap.processes import lookup, spares
 from remote_bootstrap.processes.child import spawn
 from remote_bootstrap.processes.collect import DENIAL_BYTES
 
@@ -72,8 +72,7 @@ class Command:
         self._theirs.update(dict.fromkeys(numbers, fd))
 
     def collect(self, sink: Sink, *numbers: int) -> None:
-        ours, theirs = os.pipe()
-        os.set_blocking(ours, False)
+        ours, theirs = spares.pipe()
         self.give(theirs, *numbers)
         self.watch(ours, sink)
         self._narrow.add(ours)
@@ -102,6 +101,7 @@ class Command:
             self._close_theirs()
         self._started = True
         self._helper.running.add(self)
+        spares.restock()
 
     def follow(self, wait: Wait, deadline: float | None, interrupt: int | None = None) -> bool:
         """Collect until the command exits (true), the deadline passes or `interrupt` can be read."""

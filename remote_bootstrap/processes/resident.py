@@ -9,7 +9,7 @@ import threading
 
 from remote_bootstrap import boot, descriptors
 from remote_bootstrap.failures import Failure
-from remote_bootstrap.processes import messages, tree
+from remote_bootstrap.processes import messages, spares, tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ class Resident:
 
     def ask(self, order: Any, fds: Sequence[int] = ()) -> socket.socket:
         """Send an order with a socket of its own for the reports. If the resident has gone, that socket says so."""
-        ours, theirs = socket.socketpair()
+        ours, theirs = spares.socket_pair()
         with theirs, self._lock:
             try:
                 messages.order(self.control, order, (theirs.fileno(), *fds))

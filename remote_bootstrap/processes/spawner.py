@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import signal
 import socket
 
 from remote_bootstrap import boot, descriptors, paths
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from typing import Any, Callable
 
 _STATUS_FD = 10
+# All of them, since glibc takes one system call to reset a signal that is named, and two for any other.
+_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
 
 
 def main(control: socket.socket) -> None:
@@ -107,7 +110,7 @@ def _execute(argv: list[str], env: dict[str, str], tty: bool, fds: dict[int, int
     program = paths.find_program(argv[0], env.get("PATH", os.defpath))
     if ruleset is None and not tty:
         actions = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in fds.items()]
-        return os.posix_spawn(program, argv, env, file_actions=actions, setpgroup=0, setsigdef=inside.IGNORED)
+        return os.posix_spawn(program, argv, env, file_actions=actions, setpgroup=0, setsigdef=_SIGNALS)
 
     status, status_in = map(descriptors.lift, os.pipe())
 

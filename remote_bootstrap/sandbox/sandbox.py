@@ -51,6 +51,7 @@ class Sandbox:
         self._residents: list[Resident] = []
         self._facts: tuple[Layout, dict[str, Any]] | None = None
         self._latest: Layout | None = None
+        self._variables: dict[str, str] | None = None
         self._looked_at = 0.0
         self._closed = False
 
@@ -89,15 +90,14 @@ class Sandbox:
         return dict(self._facts[1])
 
     def environment(self) -> dict[str, str]:
-        variables = self._helper.login.get()
-        if self.confined and not self._helper.settings["forward_agent"]:
-            variables.pop("SSH_AUTH_SOCK", None)
-        if self._policy["mode"] == "workspace-write":
-            if "TMPDIR" in variables and self.layout.access(os.path.realpath(variables["TMPDIR"])) != WRITE:
-                variables["TMPDIR"] = "/tmp"
-            if not self._policy["user_caches"]:
-                variables.update(self._helper.cache().variables(variables))
-        return {**variables, **self._helper.settings["env"]}
+        if self._variables is None:
+            self._variables = self._inherited()
+        variables = dict(self._variables)
+        checks_tmpdir = self._policy["mode"] == "workspace-write" and "TMPDIR" in variables
+        if checks_tmpdir and self.layout.access(os.path.realpath(variables["TMPDIR"])) != WRITE:
+            variables["TMPDIR"] = "/tmp"
+        variables.update(self._helper.settings["env"])
+        return variables
 
     def denial(self, text: str) -> str | None:
         if not self.confined or not text:
@@ -149,6 +149,14 @@ class Sandbox:
             resident.wait()
         if self._residents:
             self.process_ended()
+
+    def _inherited(self) -> dict[str, str]:
+        variables = self._helper.login.get()
+        if self.confined and not self._helper.settings["forward_agent"]:
+            variables.pop("SSH_AUTH_SOCK", None)
+        if self._policy["mode"] == "workspace-write" and not self._policy["user_caches"]:
+            variables.update(self._helper.cache().variables(variables))
+        return variables
 
     def _descriptors(self, *order: Any) -> list[int]:
         with self.spawner()[0].ask(order) as answer:

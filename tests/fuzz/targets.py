@@ -124,8 +124,10 @@ class _Carrier:
     def __init__(self):
         self.endpoint, self.calls = Endpoint(MARKER, float, None), set()
 
-    def flush_soon(self):
+    def flush(self):
         pass
+
+    flush_soon = flush
 
 
 def frames_to_client(choices):
