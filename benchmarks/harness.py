@@ -45,7 +45,7 @@ class Row:
     cpu: list[tuple[float, float]] | None = None
     """For the profile, our milliseconds and the floor's: elapsed, then the client, sshd, the helper and the work."""
     floor: float | None = None
-    """The same job with nothing but SSH, the resumable framing and, for a command, the sandbox."""
+    """The same job with only what its target assumes: see `floor*.py`."""
     beyond_floor: bool = False
 
     @property
@@ -71,6 +71,7 @@ class Row:
 
     def at_most(self, limit):
         self.target, self.met = f"at most {limit:.3g} {self.unit}", self.ours <= limit
+        self.beyond_floor = self.floor is not None and self.ours >= self.floor > limit
         return self
 
     def within(self, site, trips):

@@ -1,5 +1,6 @@
 """What each way in adds: the blocking facade, MCP, the CLI and pydantic-ai's workspace."""
 
+import json
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pydantic_ai.workspaces import Workspace
 from pydantic_ai_harness.ssh_workspace import SSHWorkspaceBackend
 
 import ptc_ssh.sync
+from benchmarks import floor_mcp
 from benchmarks.harness import CLI, Row, call, case, race, versus
 from benchmarks.peers import OpenSsh
 from ptc_ssh.integrations.pydantic_ai import PtcWorkspaceBackend
@@ -17,13 +19,16 @@ from ptc_ssh.integrations.pydantic_ai import PtcWorkspaceBackend
 DEPENDENCIES = "import anyio, asyncssh, click, jsonschema_rs, orjson, pydantic.main, rich"
 
 
+def over_mcp(site, *arguments, checking=False):
+    return _client_of(*site.cli("mcp", *arguments), checking=checking)
+
+
 @asynccontextmanager
-async def over_mcp(site, *arguments, checking=False):
-    """Gives a function that calls a tool through `ptc-ssh mcp` and the official client.
+async def _client_of(command, *rest, checking=False):
+    """Gives a function that calls a server's tool through the official client.
 
     With `checking`, the client validates each result against its schema, in pure Python.
     """
-    command, *rest = site.cli("mcp", *arguments)
     async with mcp.Client(
         mcp.StdioServerParameters(command=command, args=rest), validate_tool_results=checking
     ) as client:
@@ -55,6 +60,10 @@ def quietly(*argv, **options):
     subprocess.run(argv, check=True, stdout=subprocess.DEVNULL, **options)
 
 
+async def _read_for_mcp(session):
+    return json.dumps(session.tool_results([await session.call("read", {"file_path": "small"})], "mcp")[0])
+
+
 @case(at=(0,))
 async def overheads(site):
     site.put("small", b"a line of some source file\n" * 150)
@@ -63,16 +72,19 @@ async def overheads(site):
         over_facade(site) as blocking,
         over_mcp(site) as remote,
         over_mcp(site, checking=True) as checked,
+        _client_of(sys.executable, floor_mcp.__file__, await _read_for_mcp(session)) as floor,
     ):
         contenders = {
             "library": lambda: call(session, "read", file_path="small"),
             "facade": lambda: blocking("read", file_path="small"),
             "mcp": lambda: remote("read", file_path="small"),
+            "floor": lambda: floor("read", file_path="small"),
             "checked": lambda: checked("read", file_path="small"),
         }
         figures = await race(contenders, 500, rounds=site.rounds)
     yield Row("The blocking facade adds to a `read`", figures["facade"] - figures["library"]).at_most(0.3)
-    yield Row("MCP adds to a `read`, its client included", figures["mcp"] - figures["library"]).at_most(3)
+    added = figures["mcp"] - figures["library"]
+    yield Row("MCP adds to a `read`, its client included", added, floor=figures["floor"]).at_most(3)
     yield Row("The same with the client's schema check on", figures["checked"] - figures["library"])
 
 

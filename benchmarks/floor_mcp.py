@@ -1,0 +1,29 @@
+"""The least that MCP costs: the SDK's server on our stdio, answering every call with the result in `argv[1]`."""
+
+import asyncio
+import json
+import sys
+
+import mcp_types as types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+from ptc_ssh.integrations.mcp.stdio import claim_stdio
+
+
+async def serve(result):
+    async def call_tool(request, params):
+        return result
+
+    async def list_tools(request, params):
+        return types.ListToolsResult(tools=[types.Tool(name="read", input_schema={"type": "object"})])
+
+    server = Server("floor", on_list_tools=list_tools)
+    server.add_request_handler("tools/call", types.CallToolRequestParams, call_tool)
+    with claim_stdio() as wire:
+        async with stdio_server(wire, wire) as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+if __name__ == "__main__":
+    asyncio.run(serve({**json.loads(sys.argv[1]), "resultType": "complete"}))
