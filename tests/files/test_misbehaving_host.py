@@ -30,6 +30,9 @@ class ScriptedLink:
     async def call(self, op, params, policy):
         return self._value
 
+    def can_read(self, port):
+        return True
+
     async def read(self, port):
         return next(self._chunks, b"")
 

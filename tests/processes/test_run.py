@@ -88,6 +88,7 @@ async def test_the_callers_environment_goes_over_the_scrubbed_one(connect, monke
     assert (variables["KEPT"], variables["API_KEY"]) == ("d", "given")
     assert not {"MY_TOKEN", "DSH_X", "PTC_X", "DOOMED", "NEVER_SET"} & set(variables)
     assert "ONLY_ON_CLIENT" not in variables or backend.config.kind == "local"
+    assert (await backend.subprocess.run(sh('echo "$API_KEY,$DOOMED"'))).stdout.text == ",e\n"
 
 
 async def test_commands_take_text_as_utf8_where_the_login_names_no_locale(backend):

@@ -61,6 +61,7 @@ async def test_commands_may_signal_each_other(backend):
 
 
 async def test_a_command_gets_no_descriptor_or_privilege_of_ours(backend):
-    assert (await output(backend, "ls /proc/$$/fd; true")).split() == ["0", "1", "2"]
+    for _ in range(2):  # The second gets pipes that were made while the first ran.
+        assert (await output(backend, "ls /proc/$$/fd; true")).split() == ["0", "1", "2"]
     status = await output(backend, "grep -E 'CapEff|NoNewPrivs|SigIgn|SigBlk' /proc/self/status")
     assert [int(line.split()[1], 16) & 0x7FFFFFFF for line in status.splitlines()] == [0, 0, 0, 1]
