@@ -35,6 +35,9 @@ class Fence:
     def __init__(self, call: Call, *, only_reads: bool = False) -> None:
         self._helper = call.helper
         self._layout = call.sandbox.layout_since(call.arrived_at) if only_reads else call.sandbox.layout
+        # The layout has just found the workspace to be a folder, so the way to it needs no second look.
+        workspace = call.helper.workspace
+        self._known = workspace.rstrip("/") if self._layout.present.get(workspace) else ""
 
     def place(self, path: str, *, follow: bool = True, write: bool = False) -> Place:
         """Where a caller's `path` leads. Without `follow`, a link at its end stands for itself."""
@@ -47,7 +50,8 @@ class Fence:
         absolute = self._helper.path(unescape(path))
         real = self.resolve(absolute, follow)
         workspace = self._helper.workspace
-        if is_within(real, workspace) and not os.path.isdir(workspace):  # or a write would quietly make an empty one
+        # Without this, a write would quietly make an empty one.
+        if not self._known and is_within(real, workspace) and not os.path.isdir(workspace):
             message = f"the workspace {escape(workspace)} no longer exists; restore it, then connect again"
             raise Failure("NO_WORKSPACE", message, errno.ENOENT)
         self.check(real, write)
@@ -55,8 +59,8 @@ class Fence:
 
     def resolve(self, absolute: str, follow: bool = True) -> str:
         """Like `realpath`, except that a link which is out of sight is not read."""
-        pending = absolute.rstrip("/").split("/")[::-1]
-        real = ""
+        real = self._known if absolute.startswith(self._known + "/") else ""
+        pending = absolute[len(real) :].rstrip("/").split("/")[::-1]
         links = 0
         while pending:
             name = pending.pop()

@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Callable
 
-QUICK_S = 0.002
+QUICK_S = 0.004
 _LOAN_S = 0.02
 _MAX_IDLE = 8
 _UNCLAIMED = -1

@@ -104,6 +104,27 @@ async def test_a_guarded_path_cannot_be_brought_in_with_its_folder(connect, put)
     await assert_all_denied([lambda: fs.move("tree", "later"), lambda: fs.copy("link", "later")])
 
 
+async def test_a_workspace_at_the_root_hides_as_much(connect, put, outside):
+    put({"file": "secret"}, outside)
+    fs = (await connect(workspace="/", sandbox={"mode": "read-only", "hide": [str(outside)]})).fs
+    assert await fs.resolve(".") == "/"
+    paths = f"{outside}/file", f"/{outside}/file", f"{outside}/file"[1:]
+    await assert_all_denied(lambda path=path: fs.read_text(path) for path in paths)
+
+
+async def test_a_workspace_that_becomes_a_link_is_checked_where_it_leads(connect, put, workspace, outside):
+    put({"file": "secret"}, outside)
+    fs = (await connect(sandbox={"hide": [str(outside)]})).fs
+    assert await fs.list_dir() == []
+    workspace.rmdir()
+    workspace.symlink_to(outside)
+    try:
+        await assert_all_denied([lambda: fs.read_text("file"), lambda: fs.write_text("new", "x")])
+    finally:
+        workspace.unlink()
+        workspace.mkdir()
+
+
 async def test_processes_are_not_served(backend, fs, put):
     put({"link": Link("/proc/self/environ")})
     pid = backend.link.host.pid
