@@ -96,11 +96,15 @@ async def test_a_server_that_hangs_up_at_once(lab):
         assert "Cannot reach testhost" in await failure(lab, UnreachableError, port, transport="asyncssh")
 
 
-@pytest.mark.parametrize("setting", ["BindInterface lo", "KexAlgorithms sntrup761x25519-sha512@openssh.com"])
-async def test_a_setting_that_asyncssh_cannot_honour_is_refused_before_any_traffic(lab, setting):
+@pytest.mark.parametrize(
+    ("setting", "need"),
+    [("BindInterface lo", "BindInterface"), ("KexAlgorithms sntrup761x25519-sha512@openssh.com", "the algorithms")],
+)
+async def test_a_setting_that_asyncssh_cannot_honour_is_refused_before_any_traffic(lab, setting, need):
     with socket.create_server(("127.0.0.1", 0)) as server:
         lines = f"Port {server.getsockname()[1]}", setting
-        assert "only OpenSSH has" in await failure(lab, ConnectError, *lines, transport="asyncssh")
+        message = await failure(lab, ConnectError, *lines, transport="asyncssh")
+        assert f"needs {need}" in message and "only OpenSSH has" in message
         assert select.select([server], [], [], 0)[0] == []
 
 
