@@ -125,6 +125,19 @@ async def test_a_workspace_that_becomes_a_link_is_checked_where_it_leads(connect
         workspace.mkdir()
 
 
+async def test_a_link_swapped_in_above_the_workspace_gains_nothing(connect, put, workspace, outside):
+    put({"project/file": "secret"}, outside)
+    put({"parent/project/file": "own"})
+    fs = (await connect(workspace=str(workspace / "parent/project"), sandbox={"hide": [str(outside)]})).fs
+    assert await fs.read_text("file") == "own"
+    (workspace / "parent").rename(workspace / "moved")
+    (workspace / "parent").symlink_to(outside)
+    for attempt in (lambda: fs.read_text("file"), fs.list_dir, lambda: fs.write_text("file", "x")):
+        with pytest.raises(OSError):
+            await attempt()
+    assert (outside / "project/file").read_text() == "secret"
+
+
 async def test_processes_are_not_served(backend, fs, put):
     put({"link": Link("/proc/self/environ")})
     pid = backend.link.host.pid
