@@ -10,6 +10,7 @@ from ptc_ssh.transport.base import Channel, Receiver
 from ptc_ssh.transport.hop import Hop
 from ptc_ssh.transport.login import Login, NeedsOpenSshError
 from ptc_ssh.transport.native import tcp
+from ptc_ssh.transport.native.loading import load_asyncssh
 from ptc_ssh.transport.openssh.connection import OpenSshConnection, live_master
 from ptc_ssh.transport.prompts import PromptCallback
 from ptc_ssh.transport.route import Destination, find_route
@@ -92,6 +93,7 @@ class SshTransport:
         if config.transport != "openssh" and not any(masters):
             try:
                 greeted = await tcp.begin(route, login)
+                load_asyncssh()
                 from ptc_ssh.transport.native.connection import NativeConnection
 
                 return await log_in(

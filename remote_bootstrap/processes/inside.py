@@ -1,11 +1,10 @@
-"""How a resident begins: it confines itself, says so, and takes up its role. Also what every role needs."""
+"""How a confined resident takes up its role, and what every role needs."""
 
 from __future__ import annotations
 
 import os
 import signal
 import socket
-import sys
 
 from remote_bootstrap import boot, descriptors, linux
 from remote_bootstrap.processes import messages
@@ -16,33 +15,6 @@ if TYPE_CHECKING:
 
 IGNORED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGIO, signal.SIGHUP)
 """A resident ignores these, and gives its children the defaults back."""
-
-
-def main(confinement: tuple[int, bytes | None, bool] | None, then: tuple[str, dict[str, Any]], execute: bool) -> None:
-    try:
-        os.setsid()
-    except PermissionError:  # bubblewrap has done it.
-        pass
-    handles = []
-    if confinement is not None:
-        rulesets, program, has_mounts = confinement
-        if has_mounts:
-            handles = [os.open(path, os.O_RDONLY) for path in ("/proc/self/ns/mnt", "/proc/self/mountinfo")]
-        linux.give_up_privileges()
-        for fd in range(3, 3 + rulesets):
-            linux.enter_ruleset(fd)
-            os.close(fd)
-        if program is not None:
-            linux.install_filter(program)
-    if not execute:
-        return serve(*then, handles)
-    control = socket.socket(fileno=0)
-    messages.report(control, "ready", 0, handles)
-    python, env = then
-    try:
-        os.execve(python, [python, "-X", "utf8", "-c", boot.FIRST_STAGE], env)
-    except OSError as error:
-        sys.exit(f"{python}: {error.strerror}")
 
 
 def serve(entry: str, arguments: dict[str, Any], handles: Sequence[int] = ()) -> None:

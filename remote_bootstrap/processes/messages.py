@@ -6,8 +6,8 @@ number, which nothing can go wrong in reading.
 
 from __future__ import annotations
 
+import _socket as socket  # `socket` takes 10 ms to import, which `confine` would spend for nothing
 import marshal
-import socket
 import struct
 
 from remote_bootstrap import descriptors

@@ -79,7 +79,7 @@ class Resident:
         then = (role.python, role.env) if role.python else (role.entry, role.arguments)
         arguments = {"confinement": self._confinement, "then": then, "execute": bool(role.python)}
         try:
-            self.handles = self._stage("processes.inside.main", arguments, "SANDBOX_UNAVAILABLE")
+            self.handles = self._stage("processes.confine.main", arguments, "SANDBOX_UNAVAILABLE")
             if role.python:
                 serving = {"entry": role.entry, "arguments": role.arguments}
                 self._stage("processes.inside.serve", serving, "NO_INTERPRETER")
