@@ -10,7 +10,6 @@ import collections
 import json
 import os
 import select
-import subprocess
 import sys
 import time
 
@@ -134,9 +133,7 @@ class Server:
     def run(self, port, argv):
         """Gives the exit code and both outputs. The link is served meanwhile, or it could not resume."""
         (stdout, stdout_in), (stderr, stderr_in) = os.pipe(), os.pipe()
-        what, fds = (json.loads(argv), self._environment, False), {1: stdout_in, 2: stderr_in}
-        with Child(self._sandbox, self._owner, what, self._workspace, fds, False) as child:
-            close_all(fds.values())
+        with self._start(json.loads(argv), {1: stdout_in, 2: stderr_in}) as child:
             outputs, unended = {stdout: b"", stderr: b""}, {stdout, stderr, child.fileno()}
             while unended:
                 for fd in select.select([0, *unended], [], [])[0]:
@@ -162,13 +159,22 @@ class Server:
             self._relay(port, file.fileno())
 
     def stdout(self, port, path):
-        with subprocess.Popen(["cat", path], stdout=subprocess.PIPE, pipesize=4 * CHUNK) as cat:
-            self._relay(port, cat.stdout.fileno())
+        output, output_in = os.pipe()
+        widen(output)
+        with self._start(["cat", path.decode()], {1: output_in}) as child:
+            self._relay(port, output)
+            child.wait()
+        os.close(output)
 
     def program(self, port, source):
         os.write(self._program.results, source)
         self._relay(port, self._program.calls)
         os.waitpid(self._program.pid, 0)
+
+    def _start(self, argv, fds):
+        child = Child(self._sandbox, self._owner, (argv, self._environment, False), self._workspace, fds, False)
+        close_all(fds.values())
+        return child
 
     def _relay(self, port, fd):
         while True:

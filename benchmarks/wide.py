@@ -7,11 +7,14 @@ import statistics
 import struct
 import zlib
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
 from functools import partial
 
-from benchmarks.harness import Row, call, case, median, once
+from benchmarks.harness import Row, call, case, once, race
 from benchmarks.interfaces import over_facade, over_mcp, quietly
 
+SCALES = 1, 10
 LINE = "    result = compute(value, other) + 1  # note\n"
 TOOLS = """
 import ptc_ssh
@@ -113,36 +116,23 @@ async def _maybe_await(result):
     return await result if asyncio.iscoroutine(result) else result
 
 
-async def _time_job(call_tool, name, arguments):
-    if name in ("write", "edit"):
-        await _maybe_await(call_tool("read", file_path=arguments["file_path"], limit=1))
-    return await median(lambda: call_tool(name, **arguments), 3)
+async def _flood_terminal(call_tool, scale):
+    terminal = {"sessionId": (await _maybe_await(call_tool("terminal_open")))["sessionId"]}
+    await _maybe_await(call_tool("terminal_send", **terminal, text=f"seq {10_000 * scale}"))
+    await _maybe_await(call_tool("terminal_read", **terminal))
+    await _maybe_await(call_tool("terminal_close", **terminal))
 
 
-async def _time_terminal(call_tool, scale):
-    async def flood():
-        terminal = {"sessionId": (await _maybe_await(call_tool("terminal_open")))["sessionId"]}
-        await _maybe_await(call_tool("terminal_send", **terminal, text=f"seq {10_000 * scale}"))
-        await _maybe_await(call_tool("terminal_read", **terminal))
-        await _maybe_await(call_tool("terminal_close", **terminal))
-
-    return await median(flood, 3)
+async def _flood_job(call_tool, scale):
+    started = await _maybe_await(call_tool("bash", command=f"seq {100_000 * scale}", run_in_background=True))
+    await _maybe_await(call_tool("job_output", job_id=started["jobId"], wait=True))
 
 
-async def _time_background_job(call_tool, scale):
-    async def flood():
-        started = await _maybe_await(call_tool("bash", command=f"seq {100_000 * scale}", run_in_background=True))
-        await _maybe_await(call_tool("job_output", job_id=started["jobId"], wait=True))
-
-    return await median(flood, 3)
-
-
-async def _time_together(call_tool, count, blocks):
-    def one():
-        arguments = {"code": "await asyncio.sleep(0.01)", "description": "Wait"}
-        return asyncio.to_thread(call_tool, "run_code", **arguments) if blocks else call_tool("run_code", **arguments)
-
-    return await median(lambda: asyncio.gather(*(one() for _ in range(count))), 3)
+async def _together(call_tool, scale, blocks):
+    one, count = partial(call_tool, "run_code", code="await asyncio.sleep(0.01)", description="Wait"), 3 * scale
+    with ThreadPoolExecutor(count) as threads:
+        start = partial(asyncio.get_running_loop().run_in_executor, threads, one) if blocks else one
+        await asyncio.gather(*(start() for _ in range(count)))
 
 
 def _over_cli(site, *options):
@@ -151,36 +141,44 @@ def _over_cli(site, *options):
     )
 
 
+@asynccontextmanager
+async def _interfaces(site, tools=None):
+    """Gives a function for each that calls a tool. `tools` is a file with a registry."""
+    options = ("--tools", str(tools)) if tools else ()
+    ours, facades = (tools and runpy.run_path(tools)["registry"] for _ in range(2))
+    async with site.session(ours) as session, over_facade(site, facades) as facade, over_mcp(site, *options) as remote:
+        yield {"library": partial(call, session), "facade": facade, "CLI": _over_cli(site, *options), "MCP": remote}
+
+
 @case(at=(0,))
 async def growth(site):
     """The CLI connects for each call, and has no terminals and no jobs of its own."""
-    times = defaultdict(partial(defaultdict, list))
-    one = {"code": "return 1", "description": "One"}
-    for scale in (1, 10):
-        jobs = _jobs(site, scale)
-        async with site.session() as session, over_facade(site) as facade, over_mcp(site) as remote:
-            interfaces = {"library": partial(call, session), "facade": facade, "CLI": _over_cli(site), "MCP": remote}
-            for interface, call_tool in interfaces.items():
-                for work, (name, arguments) in jobs.items():
-                    times[work][interface].append(await _time_job(call_tool, name, arguments))
-                if interface != "CLI":
-                    times["A job, 100,000 lines"][interface].append(await _time_background_job(call_tool, scale))
-                    times["A terminal, 10,000 lines"][interface].append(await _time_terminal(call_tool, scale))
-                together = await _time_together(call_tool, 3 * scale, blocks=interface in ("facade", "CLI"))
-                times["3 programs at once"][interface].append(together)
+    times = defaultdict(dict)
 
-        tools = site.local / "tools.py"
-        tools.write_text(TOOLS.format(count=100 * scale))
-        async with (
-            site.session(runpy.run_path(tools)["registry"]) as session,
-            over_facade(site, runpy.run_path(tools)["registry"]) as facade,
-            over_mcp(site, "--tools", str(tools)) as remote,
-        ):
-            interfaces = {"library": partial(call, session), "facade": facade}
-            for interface, call_tool in (
-                interfaces | {"CLI": _over_cli(site, "--tools", tools), "MCP": remote}
-            ).items():
-                times["`run_code`, 100 tools"][interface].append(await _time_job(call_tool, "run_code", one))
+    async def compare(work, interface, contenders):
+        times[work][interface] = list((await race(dict(enumerate(contenders)), 3)).values())
+
+    usual, large = (_jobs(site, scale) for scale in SCALES)
+    async with _interfaces(site) as interfaces:
+        for interface, call_tool in interfaces.items():
+            for work in usual:
+                calls = usual[work], large[work]
+                for name, arguments in calls:
+                    if name in ("write", "edit"):
+                        await _maybe_await(call_tool("read", file_path=arguments["file_path"], limit=1))
+                await compare(work, interface, [partial(call_tool, name, **arguments) for name, arguments in calls])
+            lasting = {"A job, 100,000 lines": _flood_job, "A terminal, 10,000 lines": _flood_terminal}
+            together = {"3 programs at once": partial(_together, blocks=interface in ("facade", "CLI"))}
+            for work, job in (together if interface == "CLI" else lasting | together).items():
+                await compare(work, interface, [partial(job, call_tool, scale) for scale in SCALES])
+
+    files = [site.local / f"tools{scale}.py" for scale in SCALES]
+    for file, scale in zip(files, SCALES, strict=True):
+        file.write_text(TOOLS.format(count=100 * scale))
+    async with _interfaces(site, files[0]) as few, _interfaces(site, files[1]) as many:
+        for interface in few:
+            runs = [partial(each[interface], "run_code", code="return 1", description="One") for each in (few, many)]
+            await compare("`run_code`, 100 tools", interface, runs)
 
     for work, figures in times.items():
         worst = max(large / usual for usual, large in figures.values())
