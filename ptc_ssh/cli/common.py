@@ -70,7 +70,7 @@ def run_async(work: Coroutine[Any, Any, int | None]) -> NoReturn:
 
     async def guarded() -> int | None:
         task, loop = asyncio.ensure_future(work), asyncio.get_running_loop()
-        loop.call_later(_STARTING_S, gc.set_threshold, 100_000)  # A command that lasts must collect its garbage.
+        loop.call_later(_STARTING_S, _collect_from_now)
 
         def stop(number: int) -> None:
             if caught:  # Asked twice: the host's lease will do the cleaning.
@@ -106,6 +106,12 @@ def fail(error: BaseException) -> NoReturn:
         message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     click.echo(f"ptc-ssh: {message}", err=True)
     sys.exit(255 if isinstance(error, ConnectError | LinkLostError) else 2 if isinstance(error, ConfigError) else 1)
+
+
+def _collect_from_now() -> None:
+    """A command that lasts must collect its garbage, but need not look through what its imports made."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 def _first(error: BaseException) -> BaseException:

@@ -26,7 +26,10 @@ class OutsideSockets:
         self._table.seek(0)
         listening = set(_LISTENING.findall(self._table.read()))
         if listening != self._known.keys():
-            fresh = {key: self._files(os.fsdecode(key[1])) for key in listening - self._known.keys()}
+            new = listening - self._known.keys()
+            # Every helper's socket has the same relative address, and each search for one visits every process.
+            found = {address: self._files(os.fsdecode(address)) for address in {address for _, address in new}}
+            fresh = {key: found[key[1]] for key in new}
             inside = set(tree.descendants(residents)) if residents and any(fresh.values()) else set()
             held = _held_by(inside)
             self._known = {key: paths for key, paths in self._known.items() if key in listening}
