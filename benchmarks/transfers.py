@@ -6,6 +6,7 @@ import random
 import shutil
 import statistics
 import subprocess
+from functools import partial
 
 from benchmarks.floor import floor_of
 from benchmarks.harness import MIB, Row, case, median, once, race, versus
@@ -119,7 +120,8 @@ async def trees(site):
             }
             pull = {"ours": lambda: backend.fs.download("tree", back), "rsync": lambda: openssh.rsync(remote, back)}
             for name, contenders, folder in (("Push", push, copy), ("Pull", pull, back)):
-                first = await race(contenders, 5, rounds=2, warm_up=False, before=lambda: clear(folder))  # noqa: B023
+                options = {"rounds": site.rounds + 1, "warm_up": False, "before": partial(clear, folder)}
+                first = await race(contenders, 5, **options)
                 yield versus(f"{name} 10,000 small files", first).at_least(1)
                 yield versus(f"{name} them again, unchanged", await race(contenders, 5)).at_least(1)
 

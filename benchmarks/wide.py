@@ -156,7 +156,7 @@ async def growth(site):
     times = defaultdict(dict)
 
     async def compare(work, interface, contenders):
-        times[work][interface] = list((await race(dict(enumerate(contenders)), 3)).values())
+        times[work][interface] = list((await race(dict(enumerate(contenders)), 5)).values())
 
     usual, large = (_jobs(site, scale) for scale in SCALES)
     async with _interfaces(site) as interfaces:

@@ -3,6 +3,7 @@
 import shutil
 import socket
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -100,6 +101,18 @@ async def test_outside_sockets_are_unreachable_or_the_gap_is_told(connect, combi
             refused = await sh(backend, f"{connecting(early)} 2>&1 | sed -n '$s|$|: {early}|p' >&2; false")
             assert "sandbox.unhide" in refused.sandbox.advice
         assert await succeeds(await connect(sandbox={"unhide": [str(early)]}), connecting(early))
+
+
+async def test_outside_sockets_that_share_a_relative_name_are_each_guarded(connect, host, monkeypatch):
+    folders = host.new_workspace(), host.new_workspace()
+    with ExitStack() as stack:
+        for folder in folders:
+            monkeypatch.chdir(folder)
+            stack.enter_context(subprocess.Popen("cat", stdin=subprocess.PIPE, user=host.uid, group=host.gid))
+            stack.enter_context(dummy_socket(host, Path("twin")))
+        backend = await connect()
+        is_open = any("Unix sockets outside" in gap for gap in backend.sandbox.gaps)
+        assert [await succeeds(backend, connecting(folder / "twin")) for folder in folders] == [is_open] * 2
 
 
 async def test_a_server_of_the_sandbox_stays_reachable_beside_an_outside_namesake(backend, host, monkeypatch):
