@@ -19,6 +19,7 @@ def main(confinement: tuple[int, bytes | None, bool] | None, then: tuple[str, di
         os.setsid()
     except PermissionError:  # bubblewrap has done it.
         pass
+    serve = None if execute else boot.resolve("processes.inside.serve")  # The rules may hide the modules that it needs.
     handles = []
     if confinement is not None:
         rulesets, program, has_mounts = confinement
@@ -30,10 +31,8 @@ def main(confinement: tuple[int, bytes | None, bool] | None, then: tuple[str, di
             os.close(fd)
         if program is not None:
             linux.install_filter(program)
-    if not execute:
-        from remote_bootstrap.processes.inside import serve
-
-        return serve(*then, handles)
+    if serve is not None:
+        serve(*then, handles)
     control = _socket.socket(fileno=0)
     messages.report(control, "ready", 0, handles)
     python, env = then
