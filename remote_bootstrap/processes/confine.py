@@ -33,6 +33,7 @@ def main(confinement: tuple[int, bytes | None, bool] | None, then: tuple[str, di
             linux.install_filter(program)
     if serve is not None:
         serve(*then, handles)
+        return
     control = _socket.socket(fileno=0)
     messages.report(control, "ready", 0, handles)
     python, env = then

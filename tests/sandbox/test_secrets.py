@@ -3,7 +3,7 @@
 import shutil
 import socket
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir
 from pathlib import Path
 
 import pytest
@@ -103,11 +103,11 @@ async def test_outside_sockets_are_unreachable_or_the_gap_is_told(connect, combi
         assert await succeeds(await connect(sandbox={"unhide": [str(early)]}), connecting(early))
 
 
-async def test_outside_sockets_that_share_a_relative_name_are_each_guarded(connect, host, monkeypatch):
+async def test_outside_sockets_that_share_a_relative_name_are_each_guarded(connect, host):
     folders = host.new_workspace(), host.new_workspace()
     with ExitStack() as stack:
         for folder in folders:
-            monkeypatch.chdir(folder)
+            stack.enter_context(chdir(folder))
             stack.enter_context(subprocess.Popen("cat", stdin=subprocess.PIPE, user=host.uid, group=host.gid))
             stack.enter_context(dummy_socket(host, Path("twin")))
         backend = await connect()
