@@ -37,6 +37,10 @@ def encode(value: Any) -> bytes:
     return _to_json(value).encode()
 
 
+def decode(data: bytes | bytearray) -> Any:
+    return _from_json(data.decode())
+
+
 class CallRefused(Exception):
     """This call cannot be sent."""
 
@@ -65,7 +69,7 @@ class Channel:
         while True:
             body = self._readers[fd].next()
             if body is not None:
-                return _from_json(body.decode())
+                return decode(body)
             readable([fd], None)
             self._fill(fd)
 
@@ -122,7 +126,7 @@ class Channel:
         with self._lock:
             self._fill(fd)
             for body in iter(self._readers[fd].next, None):
-                reply = _from_json(body.decode())
+                reply = decode(body)
                 future, size = self._pending.pop(reply["id"])
                 self._pending_bytes -= size
                 loop = future.get_loop()

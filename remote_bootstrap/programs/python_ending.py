@@ -38,7 +38,7 @@ class Ending:
                 if type(thread).__module__ == "concurrent.futures.process":
                     thread.join(_POOL_PATIENCE_S)  # or a semaphore that it is releasing would be reported as leaked
         atexit._run_exitfuncs()
-        self._visit_unfinished()
+        self.visit_unfinished()
         # Archives and compressed files write their trailer when they are finalized.
         for name, kind in [(name, type(value)) for name, value in namespace.copy().items()]:
             if hasattr(kind, "__del__") and kind.__module__ != "__main__":
@@ -52,7 +52,7 @@ class Ending:
             f"{calls} was never awaited, so it did not run. Put `await` before the call, or await asyncio.gather(...)."
         )
 
-    def _visit_unfinished(self) -> None:
+    def visit_unfinished(self) -> None:
         objects = gc.get_objects()  # the program's alone: all older ones are frozen
         kinds = {kind for kind in set(map(type, objects)) if issubclass(kind, _UNFINISHED)}
         for thing in [thing for thing in objects if type(thing) in kinds]:

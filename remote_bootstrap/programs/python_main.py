@@ -15,7 +15,7 @@ from remote_bootstrap.lossless import NotLossless, snapshot
 from remote_bootstrap.names import unescape
 from remote_bootstrap.programs import python_errors
 from remote_bootstrap.programs.python_bindings import make_globals
-from remote_bootstrap.programs.python_channel import CONTROL, DIRECT, Channel, encode
+from remote_bootstrap.programs.python_channel import CONTROL, DIRECT, Channel, decode, encode
 from remote_bootstrap.programs.python_ending import Ending, unjoined_threads
 from remote_bootstrap.programs.python_source import FILENAME, NOTHING, LastExpression, Program
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _DONE = b'{"type":"done"}'
 _OVER_BUDGET = b'{"type":"done","error":{"kind":"output-limit","message":""}}'  # the client words it
+_SOME_BINDINGS = b'[{"global":"tools","names":["read"],"errorClass":{"name":"Error","memberNameProperty":"name"}}]'
 
 _asyncio_run = asyncio.run
 _bootstrap_main = sys.modules["__main__"]  # its globals must outlive its place in sys.modules
@@ -48,7 +49,10 @@ def main() -> NoReturn:
     sys.argv[:] = [FILENAME]
     ending = Ending()
     channel = Channel()
+    # Each of these copies pages from the template, which the real program would otherwise wait for.
     _rehearse()
+    make_globals(channel, decode(_SOME_BINDINGS))
+    ending.visit_unfinished()
     gc.freeze()
 
     cwd = unescape(channel.wait_for(DIRECT)["cwd"])
@@ -79,7 +83,8 @@ def main() -> NoReturn:
     channel.finish(_failed("exception", failure, budget) if failure else done)
 
 
-def _execute(program: Program, namespace: dict[str, Any], loop: asyncio.AbstractEventLoop) -> Any:
+def _execute(program: Program, namespace: dict[str, Any], loop: Any = None) -> Any:
+    """A program that awaits needs `loop`."""
     if "multiprocessing" in program.source or "ProcessPool" in program.source:
         from remote_bootstrap.programs.python_workers import share_definitions
 
@@ -165,5 +170,5 @@ def _run_nested(main: Any, **options: Any) -> Any:
 
 
 def _rehearse() -> None:
-    """The first compilation sets up the AST types. After a fork, it copies the pages that the real one will touch."""
-    _returned(Program("x = [1]\nreturn {'x': x}").bind({})(), 100)
+    """The first compilation sets up the AST types."""
+    _returned(_execute(Program("x = [1]\nreturn {'x': x}"), {}), 100)
