@@ -18,6 +18,7 @@ _WIDE_PIPE = 1024 * 1024
 _MAX_BUFFERS = 256
 _SLICE = 64 * 1024  # A write holds the pipe's lock, on which its reader spins.
 _F_SETPIPE_SZ = 1031
+LIFTED = 16
 
 
 def widen(fd: int) -> bool:
@@ -47,6 +48,14 @@ def read_buffered(fd: int) -> Iterator[bytes]:
             return
         left -= len(data)
         yield data
+
+
+def read_again(fd: int) -> bytearray:
+    """The whole of a table in /proc, as it is now."""
+    table = bytearray()
+    while part := os.pread(fd, _SLICE, len(table)):
+        table += part
+    return table
 
 
 def half_close(fd: int) -> None:
@@ -101,9 +110,16 @@ def readable(fds: Iterable[int], timeout: float | None) -> list[int]:
 
 def lift(fd: int) -> int:
     """Move `fd` above the numbers that children are given, so that setting those up cannot overwrite it."""
-    lifted = fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 16)
+    lifted = fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, LIFTED)
     os.close(fd)
     return lifted
+
+
+def occupy_low_numbers() -> None:
+    """Every descriptor that this process gets from now on is as high as `lift` would put it."""
+    while (fd := os.dup(0)) < LIFTED:
+        pass
+    os.close(fd)
 
 
 def silence(*fds: int) -> None:

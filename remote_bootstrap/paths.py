@@ -34,7 +34,7 @@ def find_program(name: str, search_path: str) -> str:
     if "/" in name:
         return name
     for folder in search_path.split(":"):
-        path = os.path.join(folder or ".", name)
+        path = f"{(folder or '.').rstrip('/')}/{name}"
         if os.access(path, os.X_OK) and os.path.isfile(path):
             return path
     raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)

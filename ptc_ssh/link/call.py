@@ -81,6 +81,11 @@ class Call:
     def send(self, message: Any) -> None:
         self.write_nowait(0, encode(message))
 
+    def hurry(self) -> None:
+        """Send what has been written now, unless other calls are under way that could share its packet."""
+        if len(self._carrier.calls) == 1:
+            self._carrier.flush()
+
     def can_read(self, port: int) -> bool:
         """Safe to ask from any thread."""
         return self._stream.has_data(port)
@@ -124,8 +129,7 @@ class Call:
         if self._unread >= _MAX_UNREAD:
             self._parse(keep=self._listening)
             self._carrier.flush_soon()
-        if len(self._carrier.calls) == 1:  # Nothing else is under way to share a packet with.
-            self._carrier.flush()
+        self.hurry()
         while not self.done:
             await _next(self._waiting_for_end)
         if self._error is not None:

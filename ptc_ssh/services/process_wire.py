@@ -22,6 +22,7 @@ from ptc_ssh.services.sandbox import SandboxFacts
 from remote_bootstrap.names import escape
 
 STDIN, CONTROL = 3, 7
+_NO_OUTPUT = CollectedOutput()
 
 Size = Annotated[int, Field(ge=0)]
 
@@ -40,15 +41,14 @@ class Ended(Reply):
         return Exit(exit_code=self.exit_code, signal=self.signal, timed_out=self.timed_out)
 
 
-class _OutputFacts(Reply):
-    truncated: bool
+class _Truncated(Reply):
     totalBytes: Size
     spillPath: str | None = None
     spillBytes: Size = 0
 
 
 class _Finished(Ended):
-    outputs: tuple[_OutputFacts | None, _OutputFacts | None]
+    truncated: tuple[_Truncated | None, _Truncated | None] = (None, None)
     sandbox: SandboxFacts
     workspace_gone: bool
 
@@ -108,12 +108,7 @@ class Gathered:
         if min(self._room) < 0:
             raise OperationError("BAD_REPLY", "the host sent more output than was asked for")
         reply = checked(_Finished, value)
-        stdout, stderr = (
-            CollectedOutput(b"".join(chunks), facts.truncated, facts.totalBytes, facts.spillPath, facts.spillBytes)
-            if facts
-            else CollectedOutput()
-            for chunks, facts in zip(self._chunks, reply.outputs, strict=True)
-        )
+        stdout, stderr = map(_collected, self._chunks, reply.truncated, strict=True)
         return CompletedProcess(
             exit_code=reply.exit_code,
             signal=reply.signal,
@@ -128,6 +123,13 @@ class Gathered:
         self._room[index] -= len(data)
         if self._room[index] >= 0:
             self._chunks[index].append(data)
+
+
+def _collected(chunks: list[bytes], cut: _Truncated | None) -> CollectedOutput:
+    data = b"".join(chunks)
+    if cut is not None:
+        return CollectedOutput(data, True, cut.totalBytes, cut.spillPath, cut.spillBytes)
+    return CollectedOutput(data, False, len(data)) if data else _NO_OUTPUT
 
 
 async def feed(call: Call, data: bytes) -> None:

@@ -58,6 +58,8 @@ class Subprocess:
             "outlive": outlive,
         }
         async with self._link.open(_RUN, params, policy=self._link.policy(sandbox)) as call:
+            if not data:
+                call.hurry()
             gathered = wire.Gathered(call, (collect, collect))
             if data:
                 await wire.feed(call, data)

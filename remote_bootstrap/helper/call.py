@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from remote_bootstrap.wire.streams import Port, Stream
 
 _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False, separators=(",", ":")).encode
+_from_json = json.JSONDecoder().raw_decode
 
 
 class Json(str):
@@ -88,7 +89,7 @@ class Call:
                     return data
                 self._wait()
 
-    def write(self, port: int, data: bytes, *, last: bool = False) -> None:
+    def write(self, port: int, data: bytes | bytearray, *, last: bool = False) -> None:
         """With `last`, it waits to share a packet with whatever is sent next, such as the outcome."""
         with self._lock:
             target = self._stream.port(port)
@@ -111,7 +112,7 @@ class Call:
         while True:
             body = self._records.next()
             if body is not None:
-                return json.loads(body.decode())
+                return _from_json(body.decode())[0]
             data = self.read(0)
             if not data:
                 raise Cancelled

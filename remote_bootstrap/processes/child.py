@@ -66,9 +66,8 @@ class Child:
         self._reading = _thread.allocate_lock()
         tag = owner.new_tag() + _OUTLIVING * outlive
         self._tags = range(tag, tag + 1)
-        self._spawner, ruleset = sandbox.spawner()
         order = {"what": what, "cwd": cwd, "numbers": list(fds), "tag": tag, "outlive": outlive}
-        self._reports = self._spawner.ask(("start", order), [*fds.values(), *([ruleset.fd] if ruleset else ())])
+        self._spawner, self._reports = sandbox.ask_spawner(("start", order), list(fds.values()))
         word, self.pid, _ = messages.next_report(self._reports)
         if word != "started":
             self._reports.close()
@@ -89,10 +88,21 @@ class Child:
 
     def wait(self, timeout: float | None = None) -> bool:
         if not self._exited and self.fileno() >= 0 and descriptors.readable([self.fileno()], timeout):
-            with self._reading:
-                if not self._exited:
-                    self._collect()
+            self.collect()
         return self._exited
+
+    def collect(self) -> None:
+        """Take the exit status, once `fileno` is readable."""
+        with self._reading:
+            if self._exited:
+                return
+            word, status, _ = messages.next_report(self._reports)
+            if word != "exited":  # The spawner died, and its commands go with it.
+                tree.kill(self._members)
+                status = signal.SIGKILL
+            self.exit_code, self.signal = decode_status(status)
+            self._sandbox.process_ended()
+            self._exited = True
 
     def send_signal(self, number: int, group: bool = False) -> None:
         if not self._exited:
@@ -118,12 +128,3 @@ class Child:
 
     def _members(self) -> list[int]:
         return tree.tagged(self._tags)
-
-    def _collect(self) -> None:
-        word, status, _ = messages.next_report(self._reports)
-        if word != "exited":  # The spawner died, and its commands go with it.
-            tree.kill(self._members)
-            status = signal.SIGKILL
-        self.exit_code, self.signal = decode_status(status)
-        self._sandbox.process_ended()
-        self._exited = True

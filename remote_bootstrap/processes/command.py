@@ -112,7 +112,8 @@ class Command:
             for fd in ready:
                 if fd in self._sinks:
                     self._read(fd)
-            if exited in ready and self.child.wait(0):
+            if exited in ready:
+                self.child.collect()
                 return True
             if interrupt in ready or time_left(deadline) == 0:
                 return False

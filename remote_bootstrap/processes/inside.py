@@ -27,6 +27,7 @@ def serve(entry: str, arguments: dict[str, Any], handles: Sequence[int] = ()) ->
     messages.report(control, "ready", 0, handles)
     descriptors.close_all(handles)
     descriptors.silence(0, 1, 2)
+    descriptors.occupy_low_numbers()
     try:
         boot.resolve(entry)(control, **arguments)
     finally:

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 _REPORT = struct.Struct("!8sq")
 _ROOM_FOR_FDS = socket.CMSG_SPACE(16 * 4)
 # Another thread may start a process before `lift` has made the descriptors private.
-_RECEIVING = int(socket.MSG_WAITALL | getattr(socket, "MSG_CMSG_CLOEXEC", 0))
+_PRIVATE = getattr(socket, "MSG_CMSG_CLOEXEC", 0)
+_RECEIVING = socket.MSG_WAITALL | _PRIVATE
 
 
 def send_bytes(connection: socket.socket, data: bytes, fds: Sequence[int] = ()) -> None:
@@ -30,12 +31,18 @@ def send_bytes(connection: socket.socket, data: bytes, fds: Sequence[int] = ()) 
 
 
 def receive_bytes(connection: socket.socket, size: int) -> tuple[bytes, list[int]]:
-    """Fewer than `size` bytes mean that the other side has gone."""
+    """Fewer than `size` bytes mean that the other side has gone. At the limit on descriptors, none are given."""
     try:
-        data, rights, _, _ = connection.recvmsg(size, _ROOM_FOR_FDS, _RECEIVING)
+        data, rights, flags, _ = connection.recvmsg(size, _ROOM_FOR_FDS, _RECEIVING)
     except ConnectionError:
         return b"", []
-    return data, [descriptors.lift(fd) for _, _, packed in rights for (fd,) in struct.iter_unpack("i", packed)]
+    fds = memoryview(rights[0][2]).cast("i").tolist() if rights else []
+    if flags & socket.MSG_CTRUNC:
+        descriptors.close_all(fds)
+        return data, []
+    if fds and not (_PRIVATE and min(fds) >= descriptors.LIFTED):
+        fds = list(map(descriptors.lift, fds))
+    return data, fds
 
 
 def order(connection: socket.socket, message: Any, fds: Sequence[int] = ()) -> None:
@@ -54,6 +61,20 @@ def next_order(connection: socket.socket) -> tuple[Any, list[int]]:
             return None, fds
         body += part
     return marshal.loads(body) if body else None, fds
+
+
+def permit(connection: socket.socket, rulesets: list[int]) -> None:
+    """Let the spawner act on an order. Closing the connection instead takes the order back."""
+    try:
+        send_bytes(connection, bytes([len(rulesets)]), rulesets)
+    except ConnectionError:  # `next_report` says so.
+        pass
+
+
+def next_permit(connection: socket.socket) -> list[int] | None:
+    """The ruleset to enter, if there is one. `None` unless the whole permit came."""
+    data, fds = receive_bytes(connection, 1)
+    return fds if data == bytes([len(fds)]) else None
 
 
 def report(connection: socket.socket, word: str, number: int = 0, fds: Sequence[int] = ()) -> None:

@@ -94,12 +94,13 @@ def run(
             collector.close()
     for number, collector in collectors.items():
         for start in range(0, len(collector.data), descriptors.CHUNK):
-            call.write(number, bytes(collector.data[start : start + descriptors.CHUNK]), last=True)
+            call.write(number, collector.data[start : start + descriptors.CHUNK], last=True)
+        if collector.truncated:
+            outcome.setdefault("truncated", [None, None])[number - 1] = collector.facts()
     return {
         **outcome,
         "workspace_gone": not os.path.isdir(call.helper.workspace),
         "survivors": survivors,
-        "outputs": [collectors[number].facts() if number in collectors else None for number in (1, 2)],
         "sandbox": sandbox_report(call, outcome["exit_code"], collectors[2].data if 2 in collectors else b""),
     }
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import _socket as socket  # `socket` wraps each one in Python, which every command would wait for
 import errno
 import os
 import signal
-import socket
 
 from remote_bootstrap import boot, descriptors, paths
 from remote_bootstrap.processes import inside, messages, tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable
+    from typing import Any, Callable, Sequence
 
 _STATUS_FD = 10
 # All of them, since glibc takes one system call to reset a signal that is named, and two for any other.
@@ -44,15 +44,21 @@ class _Spawner:
 
     def _obey(self, order: tuple[Any, ...], answer: socket.socket, fds: list[int]) -> None:
         try:
+            rulesets = [] if order[0] == "signal" else messages.next_permit(answer)
+            if rulesets is None:
+                raise OSError(errno.EMFILE, "")  # Or the order was taken back, and nobody hears this.
+            fds += rulesets
             if order[0] == "start":
                 return self._start(answer, fds, **order[1])
+            made: Sequence[int] = ()
             if order[0] == "signal":
                 _, pid, number, group = order
                 if pid in self._waiting:  # Not yet reaped, so the number is still its own.
                     os.kill(-pid if group else pid, number)
             else:
-                fds += os.openpty() if order[0] == "terminal" else [socket.socket(order[1]).detach()]
-            messages.report(answer, "done", 0, fds)
+                made = os.openpty() if order[0] == "terminal" else [socket.socket(order[1]).detach()]
+                fds += made
+            messages.report(answer, "done", 0, made)
         except OSError as error:
             messages.report(answer, "failed", error.errno or errno.EIO)
         except (ValueError, IndexError, KeyError):
@@ -83,12 +89,13 @@ class _Spawner:
         messages.report(answer, "started", pid)
 
     def _reap(self) -> bool:
-        statuses, any_left = tree.reap()
-        for pid, status in statuses.items():
-            if pid in self._waiting:
-                with self._waiting.pop(pid) as answer:
-                    messages.report(answer, "exited", status)
-        return any_left
+        return tree.reap(self._child_ended)
+
+    def _child_ended(self, pid: int, status: int) -> None:
+        answer = self._waiting.pop(pid, None)
+        if answer is not None:
+            messages.report(answer, "exited", status)
+            answer.close()
 
     def _wind_up(self, control: socket.socket) -> None:
         """The helper has gone. Only what asked to outlive it goes on."""

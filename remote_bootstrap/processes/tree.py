@@ -141,17 +141,16 @@ def end(find: Callable[[], list[int]], grace_s: float) -> bool:
     return bool(pids)
 
 
-def reap() -> tuple[dict[int, int], bool]:
-    """The wait status of each child that has ended, and whether any is left."""
-    ended: dict[int, int] = {}
+def reap(ended: Callable[[int, int], None]) -> bool:
+    """Pass on each child that has ended, with its wait status. Says whether any is left."""
     while True:
         try:
             pid, status = os.waitpid(-1, os.WNOHANG)
         except ChildProcessError:
-            return ended, False
+            return False
         if not pid:
-            return ended, True
-        ended[pid] = status
+            return True
+        ended(pid, status)
 
 
 def end_own_tree(grace_s: float) -> None:

@@ -55,7 +55,8 @@ def main(control: socket.socket, argv: list[str] | None, env: dict[str, str]) ->
 
 
 def _reap_keepers(keepers: set[int]) -> list[int]:
-    statuses, _ = tree.reap()
+    statuses: dict[int, int] = {}
+    tree.reap(statuses.__setitem__)
     keepers -= statuses.keys()
     return list(statuses.values())
 
@@ -128,10 +129,11 @@ class _Keeper:
         return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
 
     def _reap(self) -> bool:
-        statuses, any_left = tree.reap()
-        if self._status is None:
-            self._status = statuses.get(self._pid)
-        return any_left
+        return tree.reap(self._child_ended)
+
+    def _child_ended(self, pid: int, status: int) -> None:
+        if pid == self._pid and self._status is None:
+            self._status = status
 
     def _clear(self) -> None:
         if self._status is None:

@@ -18,11 +18,10 @@ from remote_bootstrap.sandbox.policy import Planner
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, TypeVar
+    from typing import Any, Callable, Sequence, TypeVar
 
     from remote_bootstrap.helper.helper import Helper
     from remote_bootstrap.processes.resident import Resident
-    from remote_bootstrap.sandbox.rulesets import Ruleset
 
     T = TypeVar("T")
 
@@ -108,14 +107,27 @@ class Sandbox:
         found = advice(text, self.layout, self._helper.workspace, self._policy["network"], by_mounts)
         return found and f"{found[0].upper()}{found[1:]}."
 
-    def spawner(self) -> tuple[Resident, Ruleset | None]:
-        """The spawner, confined by the layout as it is now, and the rules that its next command must enter."""
+    def ask_spawner(self, order: Any, fds: Sequence[int] = ()) -> tuple[Resident, socket.socket]:
+        """The spawner that has the order, confined by the layout as it is now, and the socket for its reports.
+
+        The spawner reads the order while the host is looked at. It acts only on the permit that follows.
+        """
         mechanism = self.mechanism
         with self._lock:
-            layout = self.layout
-            if self._spawner is None or not self._spawner.alive() or not mechanism.refresh(self._spawner, layout):
-                self._spawner = self.start(_SPAWNER)  # An earlier one stays, with what runs in it.
-            return self._spawner, self._held(lambda: mechanism.rules_for_command(layout))
+            spawner = self._spawner = self._spawner or self.start(_SPAWNER)
+            reports = spawner.ask(order, fds)
+            try:
+                layout = self.layout
+                if not (spawner.alive() and mechanism.refresh(spawner, layout)):
+                    reports.close()
+                    spawner = self._spawner = self.start(_SPAWNER)  # The earlier one stays, with what runs in it.
+                    reports = spawner.ask(order, fds)
+                ruleset = self._held(lambda: mechanism.rules_for_command(layout))
+                messages.permit(reports, [ruleset.fd] if ruleset else [])
+            except BaseException:
+                reports.close()
+                raise
+            return spawner, reports
 
     def start(self, role: Role) -> Resident:
         return self._held(lambda: self._start_beside_probe(role) or self._start(self.mechanism, role))
@@ -159,7 +171,7 @@ class Sandbox:
         return variables
 
     def _descriptors(self, *order: Any) -> list[int]:
-        with self.spawner()[0].ask(order) as answer:
+        with self.ask_spawner(order)[1] as answer:
             _, number, fds = messages.next_report(answer)
         if not fds:
             raise OSError(number, os.strerror(number))

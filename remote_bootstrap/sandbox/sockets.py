@@ -7,6 +7,7 @@ import os
 import re
 import stat
 
+from remote_bootstrap import descriptors
 from remote_bootstrap.paths import is_within
 from remote_bootstrap.processes import tree
 
@@ -23,8 +24,7 @@ class OutsideSockets:
 
     def current(self, residents: list[int]) -> frozenset[str]:
         """`residents` are the processes whose descendants count as inside."""
-        self._table.seek(0)
-        listening = set(_LISTENING.findall(self._table.read()))
+        listening = set(_LISTENING.findall(descriptors.read_again(self._table.fileno())))
         if listening != self._known.keys():
             new = listening - self._known.keys()
             # Every helper's socket has the same relative address, and each search for one visits every process.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import time
+from itertools import starmap
 
 # A change within the clock tick of a scan may leave the timestamp as the scan saw it.
 _TICK_NS = 20_000_000
@@ -26,7 +27,8 @@ class Watch:
         self._real_folders: dict[str, str] = {"/": "/"}
 
     def holds(self) -> bool:
-        return not self._racy and all(_signature(*key) == seen for key, seen in self._seen.items())
+        seen = self._seen.copy()  # The planner of another policy may be adding to it.
+        return not self._racy and list(starmap(_signature, seen)) == list(seen.values())
 
     def note(self, path: str, contents: bool = True) -> bool | None:
         """Watch a file's bytes or a folder's entries, or without `contents` only which file is at `path`.
