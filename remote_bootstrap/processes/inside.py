@@ -13,6 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Sequence
 
+SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
 IGNORED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGIO, signal.SIGHUP)
 """A resident ignores these, and gives its children the defaults back."""
 
@@ -20,9 +21,10 @@ IGNORED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGIO, signal.SIGHUP)
 def serve(entry: str, arguments: dict[str, Any], handles: Sequence[int] = ()) -> None:
     linux.forbid_inspection()
     linux.adopt_orphans()
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Process 1 is spared a signal only if it has no handler for it.
-    for number in IGNORED:
-        signal.signal(number, signal.SIG_IGN)
+    # Children would inherit what a launcher ignores or blocks. Process 1 is spared a signal only if it has no handler.
+    for number in SIGNALS:
+        signal.signal(number, signal.SIG_IGN if number in IGNORED else signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
     control = socket.socket(fileno=descriptors.lift(os.dup(0)))
     messages.report(control, "ready", 0, handles)
     descriptors.close_all(handles)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import _socket as socket  # `socket` wraps each one in Python, which every command would wait for
 import errno
 import os
-import signal
 
 from remote_bootstrap import boot, descriptors, paths
 from remote_bootstrap.processes import inside, messages, tree
@@ -15,8 +14,6 @@ if TYPE_CHECKING:
     from typing import Any, Callable, Sequence
 
 _STATUS_FD = 10
-# All of them, since glibc takes one system call to reset a signal that is named, and two for any other.
-_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
 
 
 def main(control: socket.socket) -> None:
@@ -117,7 +114,8 @@ def _execute(argv: list[str], env: dict[str, str], tty: bool, fds: dict[int, int
     program = paths.find_program(argv[0], env.get("PATH", os.defpath))
     if ruleset is None and not tty:
         actions = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in fds.items()]
-        return os.posix_spawn(program, argv, env, file_actions=actions, setpgroup=0, setsigdef=_SIGNALS)
+        # All signals, since glibc takes one system call to reset one that is named, and two for any other.
+        return os.posix_spawn(program, argv, env, file_actions=actions, setpgroup=0, setsigdef=inside.SIGNALS)
 
     status, status_in = map(descriptors.lift, os.pipe())
 

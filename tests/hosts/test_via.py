@@ -80,6 +80,15 @@ async def test_the_launcher_has_the_logins_path_and_its_words_stay_text(site):
         assert await backend.fs.read_bytes("large") == data
 
 
+async def test_work_does_not_inherit_the_signals_that_a_launcher_ignores_or_blocks(site):
+    report = ["grep", "-E", "SigIgn|SigBlk", "/proc/self/status"]
+    async with reach(site, via=["env", "--ignore-signal=QUIT,TSTP", "--block-signal=USR1,CHLD"]) as backend:
+        async with backend.subprocess.spawn_terminal(report) as terminal:
+            on_a_terminal = b"".join([chunk async for chunk in terminal.output]).decode()
+        for status in (on_a_terminal, (await backend.subprocess.run(report)).stdout.text):
+            assert [int(line.split()[1], 16) & 0x7FFFFFFF for line in status.splitlines()] == [0, 0]
+
+
 async def test_a_launcher_that_is_ended_fails_its_work_and_is_started_again(site):
     async with reach(site, via=PLAIN) as backend:
         running = asyncio.create_task(backend.subprocess.run(["sh", "-c", "touch started; sleep 60"]))

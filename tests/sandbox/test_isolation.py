@@ -1,10 +1,13 @@
 """Confined work runs as the helper's own user, yet can touch neither the helper nor its residents nor another run."""
 
 import asyncio
+from contextlib import suppress
 
+import psutil
 import pytest
 
-from tests.support.confined import output, program, succeeds, value_of
+from ptc_ssh import PtcError
+from tests.support.confined import output, outside, program, sh, succeeds, value_of
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.both_sandboxes
@@ -65,3 +68,16 @@ async def test_a_command_gets_no_descriptor_or_privilege_of_ours(backend):
         assert (await output(backend, "ls /proc/$$/fd; true")).split() == ["0", "1", "2"]
     status = await output(backend, "grep -E 'CapEff|NoNewPrivs|SigIgn|SigBlk' /proc/self/status")
     assert [int(line.split()[1], 16) & 0x7FFFFFFF for line in status.splitlines()] == [0, 0, 0, 1]
+
+
+async def test_a_spawner_that_is_short_of_descriptors_starts_nothing_unconfined(backend, host, workspace):
+    await output(backend, "sleep 600 >/dev/null 2>&1 &")
+    below = psutil.Process(backend.link.host.pid).children(recursive=True)
+    spawner = next(process for process in below if process.name() == "sleep").parent()
+    elsewhere, ran = host.new_workspace(), []
+    for limit in (*range(16, 30), 1024):
+        outside(host, workspace, f"prlimit --pid={spawner.pid} --nofile={limit}:")
+        with suppress(OSError, PtcError):
+            ran += (await sh(backend, f"touch {elsewhere}/written; echo {limit}")).stdout.text.split()
+    assert "16" not in ran and "1024" in ran
+    assert not (elsewhere / "written").exists()

@@ -1,4 +1,5 @@
 import os
+import shutil
 import stat
 
 import pytest
@@ -73,6 +74,19 @@ async def test_gaps_are_told_before_anything_runs(backend, combination, host, ho
     for gap, attempt in {"modes and times": f"chmod 700 {outside}", "can be listed": "ls ~/.aws | grep config"}.items():
         assert await succeeds(backend, attempt) == any(gap in told for told in facts.gaps)
     assert (await program(backend, "pass")).sandbox == facts
+
+
+async def test_a_restriction_that_arises_later_holds_for_the_very_next_command(connect, combination, host, workspace):
+    backend = await connect(sandbox={"hide": ["secret"]})
+    assert await succeeds(backend, "true")
+    put(host, workspace / "secret/key", "dummy")
+    command = "cat secret/key; echo once >> ran"
+    if combination.sandbox == "landlock":
+        with pytest.raises(SandboxUnavailableError, match="cannot hide"):
+            await sh(backend, command)
+        shutil.rmtree(workspace / "secret")
+    assert (await sh(backend, command)).stdout.text == ""
+    assert (workspace / "ran").read_text() == "once\n"
 
 
 async def test_a_restriction_of_the_users_is_held_or_refused(connect, combination, host, workspace):
