@@ -95,9 +95,9 @@ class Call:
         source = self._stream.port(port)
         while (data := self._endpoint.read(source)) is None and not self.done:
             await _next(self._waiting_for_ports)
-        if data:
+        if data and not source.owed:  # Credit has been granted.
             self._carrier.flush_soon()
-        elif self._cut_short and self._error and not source.ended:
+        if not data and self._cut_short and self._error and not source.ended:
             raise self._error
         return data or b""
 
