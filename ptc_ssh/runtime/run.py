@@ -18,7 +18,7 @@ from ptc_ssh.runtime.control import CallFrame, Control, DoneFrame, LogFrame, Pro
 from ptc_ssh.runtime.exits import Exit, exit_error, timeout_error
 from ptc_ssh.runtime.output import Output
 from ptc_ssh.runtime.types import Cancellation, Language, RunError, RunResult, RunSpec
-from ptc_ssh.services.replies import checked
+from ptc_ssh.services.replies import Alike
 from ptc_ssh.services.sandbox import SandboxFacts, explained
 from remote_bootstrap.lossless import INT64, JS_SAFE
 
@@ -26,6 +26,8 @@ _LINGER_S = 0.1  # an honest program exits straight after `done`, and needs no c
 _SLACK_S = 1.0  # beyond the grace period, for the host's answer to travel
 _STDERR_TAIL = 2000
 _EVIDENCE = 4000
+
+_checked_exit = Alike(Exit)
 
 
 class Run:
@@ -97,7 +99,7 @@ class Run:
                 self._loop.call_soon(Exit.model_rebuild)  # The first time takes 20 ms, free while the host works.
                 ending = await call.result()
             self._guarded(self._read_control)
-            self._exit = checked(Exit, ending)
+            self._exit = _checked_exit(ending)
             if not self._outcome:
                 self.stop(exit_error(self._exit, spec, self._link.config, self._stderr))
         except ProtocolViolation as violation:

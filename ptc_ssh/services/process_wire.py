@@ -17,7 +17,7 @@ from ptc_ssh.services.process_types import (
     Output,
     Word,
 )
-from ptc_ssh.services.replies import Reply, checked
+from ptc_ssh.services.replies import Alike, Reply
 from ptc_ssh.services.sandbox import SandboxFacts
 from remote_bootstrap.names import escape
 
@@ -51,6 +51,9 @@ class _Finished(Ended):
     truncated: tuple[_Truncated | None, _Truncated | None] = (None, None)
     sandbox: SandboxFacts
     workspace_gone: bool
+
+
+_checked_finish = Alike(_Finished)
 
 
 def word(value: Word) -> str:
@@ -107,7 +110,7 @@ class Gathered:
     def completed(self, value: Any) -> CompletedProcess:
         if min(self._room) < 0:
             raise OperationError("BAD_REPLY", "the host sent more output than was asked for")
-        reply = checked(_Finished, value)
+        reply = _checked_finish(value)
         stdout, stderr = map(_collected, self._chunks, reply.truncated, strict=True)
         return CompletedProcess(
             exit_code=reply.exit_code,

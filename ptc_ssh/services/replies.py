@@ -21,3 +21,17 @@ def checked[T](kind: type[T], value: Any) -> T:
     except ValidationError as error:
         raise OperationError("BAD_REPLY", f"the host's reply is malformed: {error.errors()[0]['msg']}") from None
     return result
+
+
+class Alike[T]:
+    """`checked` for small replies that seldom differ. One that equals the last is not checked again."""
+
+    def __init__(self, kind: type[T]) -> None:
+        self._kind = kind
+        self._last: tuple[Any, T] | None = None
+
+    def __call__(self, value: Any) -> T:
+        last = self._last
+        if last is None or last[0] != value:
+            last = self._last = value, checked(self._kind, value)
+        return last[1]

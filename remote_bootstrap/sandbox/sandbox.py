@@ -110,14 +110,14 @@ class Sandbox:
     def ask_spawner(self, order: Any, fds: Sequence[int] = ()) -> tuple[Resident, socket.socket]:
         """The spawner that has the order, confined by the layout as it is now, and the socket for its reports.
 
-        The spawner reads the order while the host is looked at. It acts only on the permit that follows.
+        The spawner reads the order while its confinement is checked. It acts only on the permit that follows.
         """
         mechanism = self.mechanism
         with self._lock:
+            layout = self.layout
             spawner = self._spawner = self._spawner or self.start(_SPAWNER)
             reports = spawner.ask(order, fds)
             try:
-                layout = self.layout
                 if not (spawner.alive() and mechanism.refresh(spawner, layout)):
                     reports.close()
                     spawner = self._spawner = self.start(_SPAWNER)  # The earlier one stays, with what runs in it.
