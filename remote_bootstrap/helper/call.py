@@ -6,6 +6,7 @@ import json
 import os
 import threading
 import time
+from functools import partial
 
 from remote_bootstrap import descriptors
 from remote_bootstrap.failures import Cancelled, Failure
@@ -134,9 +135,9 @@ class Call:
         """Relay `fd` to the client until it ends. The call takes the descriptor over."""
         self._start_pump(Outbound, port, fd)
 
-    def pump_in(self, port: int, fd: int) -> None:
-        """Relay what the client writes to `fd`. The call takes the descriptor over."""
-        self._start_pump(Inbound, port, fd)
+    def pump_in(self, port: int, fd: int, first: bytes = b"") -> None:
+        """Relay `first`, then what the client writes, to `fd`. The call takes the descriptor over."""
+        self._start_pump(partial(Inbound, first), port, fd)
 
     def wait_for_pumps(self, *, inbound: bool = False) -> None:
         """Until all that goes out has ended; with `inbound`, all that comes in as well."""
@@ -189,7 +190,7 @@ class Call:
         if self._changed is not None:
             self._changed.notify_all()
 
-    def _start_pump(self, kind: type[Pump], number: int, fd: int) -> None:
+    def _start_pump(self, kind: Callable[..., Pump], number: int, fd: int) -> None:
         with self._lock:
             port = self._stream.port(number)
             pump = kind(self._connection, port, fd, self._wake)

@@ -41,6 +41,10 @@ class Pump:
 class Outbound(Pump):
     """From the descriptor to the client. While the client does not read, neither does this."""
 
+    def __init__(self, *pump: Any) -> None:
+        super().__init__(*pump)
+        self._read()  # Left to the loop, this would keep its place there for whatever is written later.
+
     def step(self) -> None:
         if not self.done:
             self._connection.loop.when_readable(self._fd, self._read if self._port.queued < HIGH_WATER else None)
@@ -68,7 +72,9 @@ class Outbound(Pump):
 class Inbound(Pump):
     """From the client to the descriptor. Once nobody reads it, the rest is thrown away."""
 
-    _unwritten: Any = b""
+    def __init__(self, first: bytes, *pump: Any) -> None:
+        super().__init__(*pump)
+        self._unwritten: Any = first
 
     def step(self) -> None:
         endpoint = self._connection.endpoint

@@ -30,6 +30,7 @@ class Keeper:
     def __init__(self, template: Resident, alone: bool) -> None:
         self.template = template
         self.fds: list[int] = []
+        self.accepted = 0
         self._socket = template.ask("be a keeper" if alone else "fork a keeper")
 
     def fileno(self) -> int:
@@ -39,10 +40,19 @@ class Keeper:
     def prepare(self, sandbox: Sandbox) -> None:
         ruleset = sandbox.mechanism.rules_for_program()
         control = [end.detach() for end in socket.socketpair()]
+        os.set_blocking(control[0], False)
+        self.accepted = 0
         pairs = [os.pipe(), os.pipe(), control, os.pipe()[::-1]]
         self.fds, theirs = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         self.tell("prepare", fds=[*theirs, *([ruleset.fd] if ruleset else ())])
         descriptors.close_all(theirs)
+
+    def offer(self, data: bytes) -> None:
+        """Write to the process's control descriptor. `accepted` is how much fitted."""
+        try:
+            self.accepted = os.write(self.fds[2], data)
+        except OSError:  # `outcome` says so.
+            pass
 
     def tell(self, *order: Any, fds: list[int] | None = None) -> None:
         try:
@@ -74,12 +84,15 @@ class Pool:
         self._warm: deque[Keeper] = deque()
         self._keepers: dict[Resident, int] = {}
 
-    def take(self) -> Keeper:
+    def take(self, boot: bytes) -> Keeper:
+        """A warm process compiles `boot` while its confinement is checked. It runs nothing before `Delivery.begin`."""
         with self._lock:
             while self._warm:
                 keeper = self._warm.popleft()
-                if self._sandbox.is_current(keeper.template) and not descriptors.readable([keeper.fileno()], 0):
-                    return keeper
+                if not descriptors.readable([keeper.fileno()], 0):
+                    keeper.offer(boot)
+                    if self._sandbox.is_current(keeper.template):
+                        return keeper
                 self._discard(keeper)
             return self._new_keeper()
 

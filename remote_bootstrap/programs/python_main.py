@@ -55,7 +55,6 @@ def main() -> NoReturn:
     ending.visit_unfinished()
     gc.freeze()
 
-    cwd = unescape(channel.wait_for(DIRECT)["cwd"])
     boot = channel.wait_for(CONTROL)["data"]
     channel.max_calls, channel.max_bytes = boot["maxPendingCalls"], boot["maxMessageBytes"]
     bindings = make_globals(channel, boot["namespaces"])
@@ -63,9 +62,11 @@ def main() -> NoReturn:
     budget = boot["maxOutputBytes"]
     failure = None
     try:
+        program = Program(boot["code"])
+        cwd = unescape(channel.wait_for(DIRECT)["cwd"])  # This comes once the helper has checked the sandbox.
         os.chdir(cwd)
         sys.path.insert(0, cwd)
-        done = _returned(_execute(Program(boot["code"]), namespace, loop), budget)
+        done = _returned(_execute(program, namespace, loop), budget)
     except BaseException as error:
         done = _DONE
         if not (isinstance(error, SystemExit) and error.code in (0, None)):

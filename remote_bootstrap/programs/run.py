@@ -33,17 +33,18 @@ def run(call: Call, *, language: str, cwd: str, timeout_ms: float | None) -> dic
     folder = helper.path(unescape(cwd))
     if not os.path.isdir(folder) or (folder != helper.workspace and _is_hidden(call, folder)):
         raise Failure("BAD_CWD", f"the working directory {escape(folder)} is not a folder that programs can enter")
-    keeper = pool.take()
+    boot = call.read(_CONTROL) if call.can_read(_CONTROL) else b""
+    keeper = pool.take(boot)
     (stdout, stderr, control, replies), keeper.fds = keeper.fds, []
     delivery = helper.deliveries[call.id] = Delivery(helper.connection.loop, replies)
     helper.running.add(call)
     word, ended_by = "", None
     try:
-        delivery.begin(escape(folder))
-        # The program comes last, so that what it prints before a call is not overtaken by the call.
         for port, fd in ((1, stdout), (2, stderr), (_CONTROL, os.dup(control))):
             call.pump_out(port, fd)
-        call.pump_in(_CONTROL, control)
+        call.pump_in(_CONTROL, control, boot[keeper.accepted :])
+        # The program starts last, so that what it prints before a call is not overtaken by the call.
+        delivery.begin(escape(folder))
         ended_by = _wait(call, keeper, deadline)
         if ended_by:
             keeper.tell("kill")

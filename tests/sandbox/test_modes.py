@@ -1,3 +1,4 @@
+import asyncio
 import os
 import shutil
 import stat
@@ -87,6 +88,17 @@ async def test_a_restriction_that_arises_later_holds_for_the_very_next_command(c
         shutil.rmtree(workspace / "secret")
     assert (await sh(backend, command)).stdout.text == ""
     assert (workspace / "ran").read_text() == "once\n"
+
+
+@pytest.mark.parametrize("padding", [0, 1_000_000])
+async def test_a_warm_process_runs_nothing_until_its_sandbox_is_current(backend, host, home, workspace, padding):
+    await program(backend, "pass")
+    await asyncio.sleep(0.2)
+    put(host, home / ".aws/credentials", "dummy")
+    put(host, host.new_workspace() / "file", "so that Landlock's rules change")
+    source = f"open('ran', 'a').write('once')\nreturn open('{home}/.aws/credentials').read()\n" + "#" * padding
+    assert (await program(backend, source)).error.kind == "exception"
+    assert (workspace / "ran").read_text() == "once"
 
 
 async def test_a_restriction_of_the_users_is_held_or_refused(connect, combination, host, workspace):
