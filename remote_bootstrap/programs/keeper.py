@@ -67,6 +67,15 @@ def _orphans(keepers: set[int]) -> list[int]:
     return list(set(found) - keepers - set(tree.descendants(keepers)))
 
 
+def _rehearse_ending() -> None:
+    """After a fork, the first write to each page faults. This takes those faults before a result waits for them."""
+    os.kill(os.getpid(), signal.SIGCHLD)
+    try:
+        os.waitpid(os.getpid(), os.WNOHANG)
+    except ChildProcessError:
+        tree.kill(list)
+
+
 class _Keeper:
     def __init__(self, run: Callable[[], Any], fd: int) -> None:
         self._run = run
@@ -84,6 +93,7 @@ class _Keeper:
                 return
             if order[0] == "prepare":  # Any other was meant for a program that has ended since.
                 self._fork(fds)
+                _rehearse_ending()
                 word = self._watch()
                 self._clear()
                 messages.report(self._helper, word, self._status or 0)
