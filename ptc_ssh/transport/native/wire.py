@@ -136,6 +136,12 @@ class Wire(asyncssh.SSHClientConnection):
             args, key, trivial = (Boolean(True), *args[1:]), self._pair, False
         await super().send_userauth_request(method, *args, key=key, trivial=trivial)
 
+    def _consume_input(self, size: int) -> bytes:
+        # asyncssh's own releases each view by hand, for PyPy, which takes 3% of a download.
+        data = bytes(memoryview(self._inpbuf)[:size])
+        del self._inpbuf[:size]
+        return data
+
     def _send(self, data: bytes) -> None:
         if self.has_greeted and data == GREETING:
             return
