@@ -9,12 +9,14 @@ from contextlib import suppress
 from typing import Any
 
 import asyncssh
-from asyncssh.constants import MSG_CHANNEL_DATA, MSG_IGNORE, MSG_USERAUTH_FAILURE
+from asyncssh.constants import MSG_CHANNEL_DATA, MSG_IGNORE, MSG_NEWKEYS, MSG_USERAUTH_FAILURE
+from asyncssh.encryption import GCMEncryption
 from asyncssh.packet import Boolean, SSHPacket, String
 from asyncssh.public_key import SSHOpenSSHCertificate, decode_ssh_certificate, decode_ssh_public_key
 
 from ptc_ssh.transport.login import Login
 from ptc_ssh.transport.native.authentication import Authentication
+from ptc_ssh.transport.native.gcm import KeyedOnce
 from ptc_ssh.transport.native.host_keys import HostKeys
 from ptc_ssh.transport.native.key_files import FileKeyPair
 from ptc_ssh.transport.native.tcp import GREETING
@@ -105,6 +107,8 @@ class Wire(asyncssh.SSHClientConnection):
     def process_packet(self, pkttype: int, pktid: int, packet: SSHPacket) -> Any:
         if pkttype == MSG_USERAUTH_FAILURE:
             self.server_methods = SSHPacket(packet.get_remaining_payload()).get_string().decode(errors="replace")
+        elif pkttype == MSG_NEWKEYS and isinstance(self._next_recv_encryption, GCMEncryption):
+            self._next_recv_encryption = KeyedOnce(self._next_recv_encryption)
         return super().process_packet(pkttype, pktid, packet)
 
     def try_next_auth(self, *, next_method: bool = False) -> None:
