@@ -101,6 +101,8 @@ class Pool:
             if reusable and len(self._warm) < _MAX_WARM and not self._helper.closing:
                 keeper.prepare(self._sandbox)
                 self._warm.append(keeper)
+                if self._language == "typescript" and len(self._warm) < _MAX_WARM:
+                    self._warm.append(self._new_keeper())  # Node may not be ready again by the next program.
             else:
                 self._discard(keeper)
 

@@ -83,6 +83,18 @@ def residents(backend):
     return sorted(helper_of(backend).children(recursive=True), key=lambda process: -process.pid)
 
 
+async def test_two_nodes_wait_once_a_typescript_program_has_run(connect):
+    programs = await open_programs(connect, "typescript")
+
+    def nodes():
+        with suppress(psutil.NoSuchProcess):
+            return sum(process.cmdline()[1:2] == ["-e"] for process in residents(programs.backend))
+
+    for _ in range(3):
+        await programs.still_work()
+        await eventually(lambda: nodes() == 2)
+
+
 @pytest.mark.parametrize("language", ["python", *full("typescript")])
 async def test_each_killed_resident_is_replaced(connect, language):
     programs = await open_programs(connect, language)
