@@ -8,7 +8,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, Callable
 
 try:
     import ctypes
@@ -23,7 +23,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _SECCOMP_MODE_FILTER = 2
 _SPLICE_F_NONBLOCK = 2
 _CAPABILITY_VERSION = 0x20080522
-_LANDLOCK_RESTRICT_SELF = 446
+_OPENAT2, _LANDLOCK_RESTRICT_SELF = 437, 446
+_AT_FDCWD, _RESOLVE_NO_SYMLINKS = -100, 4
 
 
 def call(name: str, *arguments: int | bytes | None) -> int:
@@ -73,6 +74,15 @@ def lend(pipe: int, data: bytes, start: int) -> int:
 
     address = _libc and ctypes.cast(data, ctypes.c_void_p).value  # type: ignore[arg-type]
     return call("vmsplice", pipe, struct.pack("PN", (address or 0) + start, len(data) - start), 1, _SPLICE_F_NONBLOCK)
+
+
+def opener_without_links(flags: int) -> Callable[[str], int]:
+    """A function that opens an absolute path in one call, if no link is on the way. On any failure it gives -1."""
+    if _libc is None or hasattr(sys, "getandroidapilevel"):  # Android kills a process that tries.
+        return lambda path: -1
+    how = b"".join(field.to_bytes(8, sys.byteorder) for field in (flags | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS))
+    syscall, (number, start, size) = _libc.syscall, map(ctypes.c_long, (_OPENAT2, _AT_FDCWD, len(how)))
+    return lambda path: syscall(number, start, os.fsencode(path), how, size)
 
 
 def give_up_privileges() -> None:

@@ -12,7 +12,7 @@ from ptc_ssh.errors import OperationError, SandboxUnavailableError
 from ptc_ssh.link import codec
 from remote_bootstrap.wire.endpoint import Endpoint
 from remote_bootstrap.wire.frames import WireError
-from remote_bootstrap.wire.records import MAX_RECORD, RecordReader, record
+from remote_bootstrap.wire.records import MAX_RECORD, RecordReader, parse, record
 from remote_bootstrap.wire.streams import HIGH_WATER, Port
 
 # Unread events hold the operation back at 256 of them, or fewer if they are large.
@@ -217,7 +217,7 @@ class Call:
                         return
                     self._records.feed(data)
                     continue
-                message = codec.loads(body)
+                message = parse(body, codec.loads)
                 if "value" in message:
                     self._settle(message["value"], None)
                 elif "error" in message:

@@ -6,6 +6,7 @@ import errno
 import os
 import stat
 
+from remote_bootstrap import linux
 from remote_bootstrap.descriptors import CHUNK
 
 TYPE_CHECKING = False
@@ -16,6 +17,8 @@ LISTABLE = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # Passing through a folder needs no permission to list it.
 _PASSABLE = LISTABLE | getattr(os, "O_PATH", 0)
 _READABLE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+
+_open_at_once = linux.opener_without_links(_PASSABLE)
 
 
 def os_error(number: int, message: str = "") -> OSError:
@@ -64,6 +67,8 @@ def open_folder(path: str, start: int | None = None, before_making: Callable[[st
 
     With `before_making`, missing folders are made, each after a call with its path.
     """
+    if start is None and (fd := _open_at_once(path)) >= 0:
+        return fd
     fd = os.open("/", _PASSABLE) if start is None else os.dup(start)
     reached = ""
     for name in filter(None, path.split("/")):

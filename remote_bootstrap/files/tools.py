@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 
 from remote_bootstrap.failures import Failure
@@ -13,7 +12,7 @@ from remote_bootstrap.files.fence import Fence
 from remote_bootstrap.files.lines import MAX_LINES
 from remote_bootstrap.files.replace import edit_file
 from remote_bootstrap.files.whole import ABSENT
-from remote_bootstrap.helper.call import Json
+from remote_bootstrap.helper.call import WithText
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,7 +44,7 @@ def _seen(call: Call) -> _Seen:
 
 def read(
     call: Call, *, file_path: str, offset: int = 1, limit: int | None = None, encoding: str | None = None
-) -> dict[str, Any] | Json:
+) -> WithText:
     """With no `limit`, all the rest of the file or an error. `add_lines` completes the value."""
     max_bytes = call.helper.settings["max_read_bytes"]
     seen = _seen(call)
@@ -76,8 +75,7 @@ def read(
         seen.lossy.add(place.real)
     elif offset == 1 and not value["truncated"]:
         seen.lossy.discard(place.real)
-    value = {"path": place.shown, **value}
-    return Json(json.dumps(value)) if value["text"].isascii() else value  # The encoder for ASCII is twice as fast.
+    return WithText(path=place.shown, **value)
 
 
 def _until_cancelled(call: Call, fd: int) -> Iterator[bytes]:

@@ -11,7 +11,7 @@ from functools import partial
 from remote_bootstrap import descriptors
 from remote_bootstrap.failures import Cancelled, Failure
 from remote_bootstrap.helper.pumps import Inbound, Outbound
-from remote_bootstrap.wire.records import MAX_RECORD, RecordReader, record
+from remote_bootstrap.wire.records import MAX_RECORD, TEXT_FOLLOWS, RecordReader, record
 from remote_bootstrap.wire.streams import HIGH_WATER
 
 TYPE_CHECKING = False
@@ -32,8 +32,22 @@ class Json(str):
     """An operation's value that is JSON already. Formatting many small objects beats encoding them."""
 
 
+class WithText(dict):  # type: ignore[type-arg]
+    """An operation's value whose `text` travels behind the JSON."""
+
+
 def encode(message: Any) -> bytes:
-    body = (message if type(message) is Json else _to_json(message)).encode()
+    return _fitting((message if type(message) is Json else _to_json(message)).encode())
+
+
+def encode_value(value: Any) -> bytes:
+    """The end of a reply, from its last field on."""
+    if type(value) is not WithText:
+        return b'"value":%b}' % encode(value)
+    return _fitting(b'"value":%b}%b%b' % (encode({**value, "text": ""}), TEXT_FOLLOWS, value["text"].encode()))
+
+
+def _fitting(body: bytes) -> bytes:
     if len(body) > MAX_RECORD:
         raise Failure("TOO_LARGE", f"the result is over {MAX_RECORD >> 20} MiB; ask for less at a time")
     return body

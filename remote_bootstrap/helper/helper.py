@@ -8,7 +8,7 @@ from functools import partial
 
 from remote_bootstrap import boot, failures, paths
 from remote_bootstrap.failures import Failure
-from remote_bootstrap.helper.call import Call, encode
+from remote_bootstrap.helper.call import Call, encode, encode_value
 from remote_bootstrap.helper.connection import Connection
 from remote_bootstrap.helper.loop import Loop
 from remote_bootstrap.helper.owner import Owner
@@ -127,13 +127,15 @@ class Helper:
         value = error = None
         try:
             request = call.receive()
-            value = encode(self._run(call, request))
+            value = encode_value(self._run(call, request))
         except BaseException as raised:
             error = failures.to_wire(raised)
         deliver = request.get("deliver")
         delivery = self.deliveries.get(deliver["run"]) if deliver else None
-        copy = b"null" if deliver and not deliver["copy"] else value
-        call.finish(encode({"error": error}) if value is None else b'{"value":%s}' % copy)
+        if value is None:
+            call.finish(encode({"error": error}))
+        else:
+            call.finish(b'{"value":null}' if deliver and not deliver["copy"] else b"{" + value)
         if delivery is not None:
             call.wait_until_framed()  # The client's copy must be ahead of whatever the program does next.
             delivery.hand_over(request["op"], request["deliver"], value, error)

@@ -33,8 +33,9 @@ class Delivery:
             self._write()
 
     def hand_over(self, op: str, deliver: dict[str, int], value: bytes | None, error: dict[str, Any] | None) -> None:
+        """`value` comes from `encode_value`."""
         if error is None:
-            reply = record(b'{"id":%d,"ok":true,"op":"%s","value":%s}' % (deliver["id"], op.encode(), value))
+            reply = record(b'{"id":%d,"ok":true,"op":"%s",%s' % (deliver["id"], op.encode(), value))
         else:
             reply = record(encode({"id": deliver["id"], "ok": False, "error": error}))
         with self._loop.lock:

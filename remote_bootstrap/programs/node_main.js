@@ -119,6 +119,15 @@ function send(...bodies) {
   }
 }
 
+// The twin of `parse` in wire/records.py.
+function parseRecord(body) {
+  const end = body.indexOf(0);
+  if (end < 0) return parse(body.toString());
+  const message = parse(body.toString("utf8", 0, end));
+  message.value.text = body.toString("utf8", end + 1);
+  return message;
+}
+
 // The first record goes to the promise, and the rest are replies.
 function listen(fd) {
   return new Promise((first) => {
@@ -131,7 +140,7 @@ function listen(fd) {
       if ((held += size) < needed) return;
       let data = chunks.length > 1 ? Buffer.concat(chunks) : chunks[0];
       while (data.length >= (needed = data.length < 4 ? 4 : 4 + data.readUInt32BE(0))) {
-        handle(parse(data.toString("utf8", 4, needed)));
+        handle(parseRecord(data.subarray(4, needed)));
         handle = settle;
         data = data.subarray(needed);
       }

@@ -14,7 +14,7 @@ import threading
 import weakref
 
 from remote_bootstrap.descriptors import read_ready, readable, write_all
-from remote_bootstrap.wire.records import RecordReader, record
+from remote_bootstrap.wire.records import RecordReader, parse, record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ _BATCH = 16  # so that the client is at work on the first calls while the progra
 
 # Bound now, since a program may patch the json module.
 _to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
-_from_json = json.JSONDecoder().decode
+_from_json = json.JSONDecoder().raw_decode
 
 
 def encode(value: Any) -> bytes:
@@ -38,7 +38,7 @@ def encode(value: Any) -> bytes:
 
 
 def decode(data: bytes | bytearray) -> Any:
-    return _from_json(data.decode())
+    return _from_json(data.decode())[0]
 
 
 class CallRefused(Exception):
@@ -126,7 +126,7 @@ class Channel:
         with self._lock:
             self._fill(fd)
             for body in iter(self._readers[fd].next, None):
-                reply = decode(body)
+                reply = parse(body, decode)
                 future, size = self._pending.pop(reply["id"])
                 self._pending_bytes -= size
                 loop = future.get_loop()

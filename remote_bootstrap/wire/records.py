@@ -4,11 +4,27 @@ from __future__ import annotations
 
 from remote_bootstrap.wire.frames import WireError
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
 MAX_RECORD = 256 * 1024 * 1024
+TEXT_FOLLOWS = b"\0"
+"""After a reply's JSON: the rest is its value's `text`. Escaping a file takes longer than reading it."""
 
 
 def record(body: bytes) -> bytes:
     return len(body).to_bytes(4, "big") + body
+
+
+def parse(body: bytearray, loads: Callable[[bytearray], Any]) -> Any:
+    """The message in a record."""
+    end = body.find(TEXT_FOLLOWS)
+    if end < 0:
+        return loads(body)
+    message = loads(body[:end])
+    message["value"]["text"] = str(memoryview(body)[end + 1 :], "utf-8")
+    return message
 
 
 class RecordReader:
