@@ -34,7 +34,7 @@ class Fence:
 
     def __init__(self, call: Call, *, only_reads: bool = False) -> None:
         self._helper = call.helper
-        self._layout = call.sandbox.layout_since(call.arrived_at) if only_reads else call.sandbox.layout
+        self._layout = call.sandbox.layout_for(call.arrived_at if only_reads else None)
         # The layout has just found the workspace to be a folder. A link swapped in above it fails the opening.
         workspace = call.helper.workspace
         self._known = workspace.rstrip("/") if self._layout.present.get(workspace) else ""

@@ -68,7 +68,7 @@ class Bubblewrap(Mechanism):
                 # /dev and /proc are the sandbox's own, apart from the shared memory that a rule brings in.
                 if masked.rule_for(path) != "/" or not path.startswith(("/dev/", "/proc/")):
                     masked.restrict(path, HIDDEN, False, "")
-            plan = dict.fromkeys(masked.pins - masked.rules.keys(), (WRITE, True))
+            plan = dict.fromkeys(masked.pins(), (WRITE, True))
             plan.update({path: (masked.rules[path], is_folder) for path, is_folder in masked.present.items()})
             self._planned = layout, sockets, dict(sorted(plan.items()))
         return self._planned[2]

@@ -18,8 +18,6 @@ class Layout:
         """Why a rule withholds access, and the setting that lifts it."""
         self.present: dict[str, bool] = {}
         """The paths with a rule that exist, and whether each is a folder."""
-        self.pins: set[str] = set()
-        """Writable folders that lead to a rule, which moving them would shake off."""
         self.hidden: list[str] = []
         self.exposed: list[str] = []
         """Guarded paths that a command could create or re-point, since there is nothing at them to mount over."""
@@ -39,8 +37,6 @@ class Layout:
         self.present[path] = is_folder
         if access == HIDDEN:
             self.hidden.append(path)
-        if access < WRITE:
-            self.pins.update(folder for folder in ancestors(path) if self.access(folder) == WRITE)
 
     def restrict(self, path: str, access: int, is_folder: bool | None, reason: str) -> None:
         """Add a rule only where it takes something away."""
@@ -65,6 +61,11 @@ class Layout:
         if self.mode == "read-only":
             return "the sandbox is read-only; `sandbox.mode` sets that"
         return "the sandbox allows writes only in the workspace and /tmp; `sandbox.writable` adds other folders"
+
+    def pins(self) -> set[str]:
+        """Writable folders that lead to a rule, which moving them would shake off."""
+        above = {folder for path in self.present if self.rules[path] < WRITE for folder in ancestors(path)}
+        return {folder for folder in above - self.rules.keys() if self.access(folder) == WRITE}
 
     def inside_writable(self) -> list[str]:
         """The existing paths that are guarded although they lie under a writable root."""

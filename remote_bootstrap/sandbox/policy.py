@@ -41,15 +41,17 @@ class Planner:
             self.revealed.append(os.path.realpath(os.environ["SSH_AUTH_SOCK"]))
         self._roots = self._find_roots() if self._writes else []
         self._watch = Watch()
+        self._sight = Watch()  # the part of it that decides what is hidden
         self._survey: Survey | None = None
         self._base: Layout | None = None
         self._layout = Layout(policy["mode"])
 
-    def current(self) -> Layout:
+    def current(self, only_reads: bool) -> Layout:
         """The same object for as long as nothing that matters has changed."""
+        if only_reads and self._base is not None and self._sight.holds():
+            return self._layout
         survey = self._helper.repository.survey() if self._writes else None
         if self._base is None or not self._watch.holds():
-            self._watch = Watch()
             self._base = self._layout = self._scan_host()
             self._survey = None
         if survey is not None and survey is not self._survey:
@@ -77,32 +79,38 @@ class Planner:
         return {os.path.join(helper.home, name): reason for name, reason in names.items()}
 
     def _scan_host(self) -> Layout:
-        helper, watch, layout = self._helper, self._watch, Layout(self._policy["mode"])
+        helper, layout = self._helper, Layout(self._policy["mode"])
+        sight, watch = Watch(), Watch()
+        layout.add(helper.workspace, WRITE if self._writes else READ, sight.note(helper.workspace, False))
         for root in self._roots:
             layout.add(root, WRITE, watch.note(root, False))
-        if not self._writes:
-            layout.add(helper.workspace, READ, watch.note(helper.workspace, False))
-        hidden = dict(watch.resolve(helper.path(name)) for name in self._policy["hide"])
+        # The deepest rule wins, so hiding comes first: a link into a hidden folder must not give it a read-only part.
+        self._hide(layout, sight)
+        watch.include(sight)
+        for base in state.bases(helper.home):
+            layout.restrict(base, HIDDEN, watch.note(base, False), _OURS)
         for path, reason in self._read_only().items() if self._writes else ():
-            # The deepest rule wins, so this one would open a part of what the user hides.
-            if not any(is_within(os.path.realpath(path), folder) for folder in hidden):
-                self._protect(layout, watch, path, reason)
+            self._protect(layout, watch, path, reason)
+        layout.add(helper.state.spill, READ, True, _OURS)
+        layout.add(helper.state.empty_file, READ, False, _OURS)
+        self._sight, self._watch = sight, watch
+        return layout
 
+    def _hide(self, layout: Layout, watch: Watch) -> None:
+        helper = self._helper
         secrets = [name.format(uid=os.geteuid()) for name in (*defaults.CREDENTIALS, *defaults.CONTROL_SOCKETS)]
-        for name in secrets:
-            path, is_folder = watch.resolve(os.path.join(helper.home, name))
-            if not any(is_within(path, revealed) for revealed in self.revealed):
-                layout.restrict(path, HIDDEN, is_folder, _SECRET)
-        for path, is_folder in hidden.items():
-            layout.restrict(path, HIDDEN, is_folder, _HIDDEN_BY_USER)
+        paths = dict.fromkeys((os.path.join(helper.home, name) for name in secrets), _SECRET)
+        paths.update(dict.fromkeys(map(helper.path, self._policy["hide"]), _HIDDEN_BY_USER))
+        for path, reason in paths.items():
+            real, is_folder = watch.resolve(path)
+            if reason is _SECRET and any(is_within(real, revealed) for revealed in self.revealed):
+                continue
+            if is_folder is not None and real != os.path.normpath(path) and layout.access(path) == WRITE:
+                layout.exposed.append(path)
+            layout.restrict(real, HIDDEN, is_folder, reason)
         for path in self.revealed:
             if layout.access(path) == HIDDEN and path not in layout.rules:
                 layout.add(path, READ, watch.note(path, False))
-        for base in state.bases(helper.home):
-            layout.restrict(base, HIDDEN, watch.note(base, False), _OURS)
-        layout.add(helper.state.spill, READ, True, _OURS)
-        layout.add(helper.state.empty_file, READ, False, _OURS)
-        return layout
 
     def _with_repository(self, layout: Layout, survey: Survey) -> Layout:
         if survey.outside is not None and layout.access(survey.outside) == READ:

@@ -56,15 +56,18 @@ class Sandbox:
 
     @property
     def layout(self) -> Layout:
-        return self.layout_since(float("inf"))
+        return self.layout_for(None)
 
-    def layout_since(self, moment: float) -> Layout:
-        """As it was at some time after `moment`. Operations that arrive together so share one look at the host."""
+    def layout_for(self, read_at: float | None) -> Layout:
+        """For a read, only what is hidden is up to date, as of some time after `read_at`.
+
+        Reads that arrive together so share one look at the host.
+        """
         if self._planner is None:
             return self._open
         with self._planning:
-            if self._latest is None or self._looked_at <= moment:
-                self._looked_at, self._latest = time.monotonic(), self._planner.current()
+            if self._latest is None or read_at is None or self._looked_at <= read_at:
+                self._looked_at, self._latest = time.monotonic(), self._planner.current(read_at is not None)
             return self._latest
 
     @property

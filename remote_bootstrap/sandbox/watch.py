@@ -30,6 +30,10 @@ class Watch:
         seen = self._seen.copy()  # The planner of another policy may be adding to it.
         return not self._racy and list(starmap(_signature, seen)) == list(seen.values())
 
+    def include(self, other: Watch) -> None:
+        self._seen.update(other._seen)
+        self._racy |= other._racy
+
     def note(self, path: str, contents: bool = True) -> bool | None:
         """Watch a file's bytes or a folder's entries, or without `contents` only which file is at `path`.
 

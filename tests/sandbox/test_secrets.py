@@ -1,5 +1,6 @@
 """Dummy credentials and sockets stay out of reach, also after they are created or replaced from outside."""
 
+import asyncio
 import shutil
 import socket
 import subprocess
@@ -76,6 +77,38 @@ async def test_with_home_as_the_workspace_its_secrets_and_start_up_files_are_gua
     put(host, home / ".zshrc", "# replaced")
     assert await writers_of(backend, home / ".zshrc") == set()
     assert not await succeeds(backend, "mv .zshrc x || rm .zshrc || mv .ssh y")
+
+
+@pytest.mark.parametrize(("link", "target"), [(".zlogin", "dummy"), (".zlogin", "other"), (".azure", "other")])
+async def test_a_guarded_name_that_links_into_a_hidden_folder_opens_none_of_it(
+    connect, combination, host, home, link, target
+):
+    for name in ("dummy", "other"):
+        put(host, home / ".gnupg/keys" / name, name)
+    backend = await connect(workspace=str(home))
+    assert await succeeds(backend, f"ln -s .gnupg/keys/{target} {link}")
+    reported_gap = {"command", "program"} if combination.sandbox == "landlock" else set()
+    assert await readers_of(backend, home / ".gnupg/keys/dummy", "dummy") == reported_gap
+
+
+async def test_a_hidden_link_that_commands_can_remove_is_told(connect, host, workspace, home):
+    put(host, home / "vault/token", "dummy")
+    (workspace / "token").symlink_to(home / "vault/token")
+    backend = await connect(sandbox={"hide": ["token"]})
+    assert await readers_of(backend, home / "vault/token", "dummy") == set()
+    assert any(f"{workspace}/token" in gap for gap in backend.sandbox.gaps)
+
+
+@pytest.mark.parametrize("name", [".kube", ".config/gh", "private"])
+async def test_a_read_alone_notices_that_a_store_has_been_linked(connect, host, home, name):
+    put(host, home / "vault/token", "dummy")
+    put(host, home / ".config/other", "plain")
+    backend = await connect(sandbox={"hide": ["~/private"]})
+    await asyncio.sleep(0.05)  # A scan is not trusted for changes as recent as itself.
+    assert await backend.fs.read_bytes("~/vault/token") == b"dummy"
+    (home / name).symlink_to(home / "vault")
+    with pytest.raises(PermissionError):
+        await backend.fs.read_bytes("~/vault/token")
 
 
 async def test_outside_sockets_are_unreachable_or_the_gap_is_told(connect, combination, host, workspace, monkeypatch):
