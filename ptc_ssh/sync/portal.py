@@ -43,36 +43,54 @@ def runs_here(loop: asyncio.AbstractEventLoop) -> bool:
 class _Job[T]:
     """A task of `loop`, in the caller's context."""
 
-    task: asyncio.Task[T]
+    _task: asyncio.Task[None]
+    _value: T
 
     def __init__(self, loop: asyncio.AbstractEventLoop, work: Work[T], on_done: Callable[[], object]) -> None:
-        def start() -> None:
-            self.task = loop.create_task(work())
-            self.task.add_done_callback(lambda task: (task.cancelled() or task.exception(), on_done()))
-
         if loop in _inherited:
             raise RuntimeError("a backend cannot be used across a fork; connect again in this process")
+        self.done = False
+        self._error: BaseException | None = None
         self._loop = loop
-        loop.call_soon_threadsafe(start)
+        loop.call_soon_threadsafe(self._start, work, on_done)
 
     def cancel(self) -> None:
-        self._loop.call_soon_threadsafe(lambda: self.task.cancel())
+        self._loop.call_soon_threadsafe(lambda: self._task.cancel())
+
+    def result(self) -> T:
+        if self._error is not None:
+            raise self._error
+        return self._value
+
+    def _start(self, work: Work[T], on_done: Callable[[], object]) -> None:
+        # Eager, so that no cancellation can come before `_run` is there to catch it.
+        self._task = asyncio.Task(self._run(work, on_done), loop=self._loop, eager_start=True)
+
+    async def _run(self, work: Work[T], on_done: Callable[[], object]) -> None:
+        try:
+            self._value = await work()
+        except BaseException as error:
+            self._error = error
+        self.done = True
+        on_done()
 
 
 def block_on[T](loop: asyncio.AbstractEventLoop, work: Work[T], *, cleanup: bool = False) -> T:
     """Ctrl-C cancels `work`. In a tool's body so does the end of that call, unless `work` is `cleanup`."""
-    call, done = None if cleanup else current_call.get(), threading.Event()
-    job = _Job(loop, work, done.set)
+    call, running = None if cleanup else current_call.get(), threading.Lock()
+    running.acquire()
+    job = _Job(loop, work, running.release)
     try:
-        while not done.wait(_POLL_S if call else None):
+        while not running.acquire(timeout=_POLL_S if call else -1):
             if call and call.cancelled:
                 raise asyncio.CancelledError
     except BaseException:
         if not cleanup:
             job.cancel()
-        done.wait()  # A second Ctrl-C gets out of this.
+        if not job.done:
+            running.acquire()  # A second Ctrl-C gets out of this.
         raise
-    return job.task.result()
+    return job.result()
 
 
 async def await_on[T](loop: asyncio.AbstractEventLoop, work: Work[T]) -> T:
@@ -82,7 +100,7 @@ async def await_on[T](loop: asyncio.AbstractEventLoop, work: Work[T]) -> T:
     done: asyncio.Future[None] = here.create_future()
     job = _Job(loop, work, lambda: here.call_soon_threadsafe(done.set_result, None))
     await outlast(done, job.cancel)
-    return job.task.result()
+    return job.result()
 
 
 @atexit.register
