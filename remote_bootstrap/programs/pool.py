@@ -83,6 +83,7 @@ class Pool:
         self._template: Resident | None = None
         self._warm: deque[Keeper] = deque()
         self._keepers: dict[Resident, int] = {}
+        self._has_run = False  # Many connections run one program only.
 
     def take(self, boot: bytes) -> Keeper:
         """A warm process compiles `boot` while its confinement is checked. It runs nothing before `Delivery.begin`."""
@@ -101,8 +102,9 @@ class Pool:
             if reusable and len(self._warm) < _MAX_WARM and not self._helper.closing:
                 keeper.prepare(self._sandbox)
                 self._warm.append(keeper)
-                if self._language == "typescript" and len(self._warm) < _MAX_WARM:
-                    self._warm.append(self._new_keeper())  # Node may not be ready again by the next program.
+                if self._has_run and len(self._warm) < _MAX_WARM:
+                    self._warm.append(self._new_keeper())  # The first may not be ready again by the next program.
+                self._has_run = True
             else:
                 self._discard(keeper)
 
