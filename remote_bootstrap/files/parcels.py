@@ -15,14 +15,18 @@ from remote_bootstrap.names import escape
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, Iterator
+    from typing import Any, Callable, Iterator, List, Tuple
 
-FOLDER, LINK, FILE, OFFER, ASK, END = range(6)
+    Batch = List[Tuple[str, int, int, int]]  # path, mode, size, mtime
+
+FOLDER, LINK, FILE, OFFERS, END = range(5)
 BATCH = 512
 MAX_SKIPPED = 1000
 
 _HEADER = struct.Struct("!BHHQqI")  # kind, mode, length of the path, size, mtime in seconds and nanoseconds
+_OFFER = struct.Struct("!HQqI")  # mode, size, mtime
 _SECOND = 10**9
+_MAX_PATHS = BATCH << 16
 
 
 def broken(problem: str) -> Failure:
@@ -73,6 +77,13 @@ class Channel:
         name = os.fsencode(path)
         self.put(_HEADER.pack(kind, mode & 0o777, len(name), size, *divmod(mtime_ns, _SECOND)) + name)
 
+    def put_offers(self, batch: Batch) -> None:
+        """The entry's size is that of the paths, each ended by a NUL. A row of facts for each follows them."""
+        paths = os.fsencode("".join([offer[0] + "\0" for offer in batch]))
+        rows = [_OFFER.pack(mode, size, mtime // _SECOND, mtime % _SECOND) for _, mode, size, mtime in batch]
+        self.put_entry(OFFERS, size=len(paths))
+        self.put(b"".join([paths, *rows]))
+
     def flush(self) -> None:
         if self._unsent:
             self._write(b"".join(self._outbox))
@@ -99,10 +110,22 @@ class Channel:
     def take_entry(self) -> tuple[int, str, int, int, int]:
         """Kind, path, mode, size and mtime. The path cannot lead out of the tree."""
         kind, mode, length, size, seconds, nanoseconds = _HEADER.unpack(self.take(_HEADER.size))
-        path = os.fsdecode(self.take(length))
-        closed = path + "/"
-        if closed[0] != "/" or "//" in closed or "/./" in closed or "/../" in closed or "\0" in path:
-            raise broken(f"the other side sent the illegal name {path[:200]!r}")
+        path = _legal(os.fsdecode(self.take(length)))
         if kind > END or nanoseconds >= _SECOND:
             raise broken("the other side sent a malformed entry")
         return kind, path, mode & 0o777, size, seconds * _SECOND + nanoseconds
+
+    def take_offers(self, length: int) -> Batch:
+        """What follows an `OFFERS` entry whose size is `length`."""
+        if length > _MAX_PATHS or (text := self.take(length)).count(0) > BATCH:
+            raise broken("the other side offered too many files at once")
+        paths = os.fsdecode(text).split("\0")[:-1]
+        rows = _OFFER.iter_unpack(self.take(len(paths) * _OFFER.size))
+        return [(_legal(path), row[0], row[1], row[2] * _SECOND + row[3]) for path, row in zip(paths, rows)]
+
+
+def _legal(path: str) -> str:
+    closed = path + "/"
+    if closed[0] != "/" or "//" in closed or "/./" in closed or "/../" in closed or "\0" in path:
+        raise broken(f"the other side sent the illegal name {path[:200]!r}")
+    return path

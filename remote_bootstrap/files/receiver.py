@@ -7,7 +7,7 @@ import os
 import stat
 
 from remote_bootstrap.files import nofollow
-from remote_bootstrap.files.parcels import ASK, BATCH, END, FOLDER, LINK, OFFER, broken
+from remote_bootstrap.files.parcels import END, FOLDER, LINK, OFFERS, broken
 from remote_bootstrap.files.staging import Staged, put_link, sync_folder
 
 TYPE_CHECKING = False
@@ -22,8 +22,8 @@ class Receiver:
 
     def __init__(self, channel: Channel, tally: Tally) -> None:
         self._channel, self._tally = channel, tally
-        self._answers = bytearray()
-        self._all_new = False
+        self._is_folder = self._all_new = False
+        self._path = ""
 
     def open_destination(self, is_folder: bool) -> nofollow.Tree:
         raise NotImplementedError
@@ -36,60 +36,57 @@ class Receiver:
 
     def run(self) -> None:
         entry = self._channel.take_entry()
-        if entry[1] or entry[0] in (LINK, ASK, END):
+        if entry[1] or entry[0] in (LINK, END):
             raise broken("the other side began with neither a file nor a folder")
-        is_folder = entry[0] == FOLDER
-        with self.open_destination(is_folder) as self._tree:
+        with self.open_destination(entry[0] == FOLDER) as self._tree:
             try:
-                if is_folder:
+                if entry[0] == FOLDER:
+                    self._handle(*entry)
+                    self._is_folder, entry = True, self._channel.take_entry()
+                while entry[0] != END:
                     self._handle(*entry)
                     entry = self._channel.take_entry()
-                while entry[0] != END:
-                    if entry[0] == ASK:
-                        self._answer()
-                    elif bool(entry[1]) == is_folder:
-                        self._handle(*entry)
-                    else:
-                        raise broken("the other side sent more than was asked for")
-                    entry = self._channel.take_entry()
             except OSError as error:
-                nofollow.name_culprit(error, self._tree.shown + entry[1])
+                nofollow.name_culprit(error, self._tree.shown + self._path)
                 raise
 
-    def _answer(self) -> None:
-        self._channel.put(bytes(self._answers))
-        self._channel.flush()
-        self._answers.clear()
-
     def _handle(self, kind: int, path: str, mode: int, size: int, mtime_ns: int) -> None:
-        if kind == OFFER and self._all_new:
-            return self._want(size)
-        self.permit(path, None)
-        name, folder = self._tree.locate(path)
-        old = None if self._all_new else nofollow.status_of(name, folder)
+        if kind == OFFERS:
+            self._channel.put(bytes([self._wants(*offer) for offer in self._channel.take_offers(size)]))
+            return self._channel.flush()
+        name, folder, old = self._find(path)
         if kind == FOLDER:
-            return self._folder(path, name, folder, old, mode)
-        if old and stat.S_IFMT(old.st_mode) not in (stat.S_IFREG, stat.S_IFLNK):
-            nofollow.require_regular(old)
-        if kind == LINK:
-            return self._link(path, name, folder, old, size)
-        unchanged = old is not None and _is_same(old, mode, size, mtime_ns)
-        self._tally.unchanged += unchanged
-        if kind == OFFER:
-            self._want(None if unchanged else size)
-        elif unchanged:
+            self._folder(path, name, folder, old, mode)
+        elif kind == LINK:
+            self._link(path, name, folder, old, size)
+        elif self._is_unchanged(old, mode, size, mtime_ns):
             for _ in self._channel.pieces(size):
                 pass
         else:
             self.permit(path, kind)
             self._file(name, folder, old, mode, size, mtime_ns, durable=not path)
 
-    def _want(self, size: int | None) -> None:
-        """Answer an offer. `None` declines it."""
-        if len(self._answers) == BATCH:
-            raise broken("the other side offered too many files at once")
-        self._answers.append(size is not None)
-        self._tally.total_bytes += size or 0
+    def _wants(self, path: str, mode: int, size: int, mtime_ns: int) -> bool:
+        if not self._all_new and self._is_unchanged(self._find(path)[2], mode, size, mtime_ns):
+            return False
+        self._tally.total_bytes += size
+        return True
+
+    def _find(self, path: str) -> tuple[str, int, os.stat_result | None]:
+        """The last name of `path`, its folder, and what is there now."""
+        if bool(path) != self._is_folder:
+            raise broken("the other side sent more than was asked for")
+        self._path = path
+        self.permit(path, None)
+        name, folder = self._tree.locate(path)
+        return name, folder, None if self._all_new else nofollow.status_of(name, folder)
+
+    def _is_unchanged(self, old: os.stat_result | None, mode: int, size: int, mtime_ns: int) -> bool:
+        if old is None or not _is_file(old):
+            return False
+        unchanged = old.st_size == size and old.st_mtime_ns == mtime_ns and not (old.st_mode ^ mode) & 0o100
+        self._tally.unchanged += unchanged
+        return unchanged
 
     def _folder(self, path: str, name: str, folder: int, old: os.stat_result | None, mode: int) -> None:
         if old is None:
@@ -103,7 +100,7 @@ class Receiver:
         target = os.fsdecode(self._channel.take(size)) if size <= _MAX_LINK else ""
         if not target or "\0" in target:
             raise broken("the other side sent a malformed link")
-        if old and stat.S_ISLNK(old.st_mode) and os.readlink(name, dir_fd=folder) == target:
+        if old and not _is_file(old) and os.readlink(name, dir_fd=folder) == target:
             self._tally.unchanged += 1
         elif self.accepts_link(path, target):
             self.permit(path, LINK)
@@ -134,9 +131,13 @@ class Receiver:
         self._tally.files += 1
 
 
-def _is_same(old: os.stat_result, mode: int, size: int, mtime_ns: int) -> bool:
-    same_kind = stat.S_ISREG(old.st_mode) and not (old.st_mode ^ mode) & 0o100
-    return same_kind and old.st_size == size and old.st_mtime_ns == mtime_ns
+def _is_file(old: os.stat_result) -> bool:
+    """False for a link. Anything else is not ours to replace."""
+    if stat.S_ISREG(old.st_mode):
+        return True
+    if not stat.S_ISLNK(old.st_mode):
+        nofollow.require_regular(old)
+    return False
 
 
 def _following_execute_bit(own: int, source: int) -> int:

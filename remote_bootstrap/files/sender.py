@@ -9,15 +9,13 @@ from collections import deque
 
 from remote_bootstrap.descriptors import CHUNK
 from remote_bootstrap.files import nofollow
-from remote_bootstrap.files.parcels import ASK, BATCH, END, FILE, FOLDER, LINK, OFFER
+from remote_bootstrap.files.parcels import BATCH, END, FILE, FOLDER, LINK
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Callable, List, Sequence, Tuple
+    from typing import Callable, Sequence
 
-    from remote_bootstrap.files.parcels import Channel, Tally
-
-    Batch = List[Tuple[str, int, int, int]]  # path, mode, size, mtime
+    from remote_bootstrap.files.parcels import Batch, Channel, Tally
 
 _BATCHES_AHEAD = 64
 _EARLY_BATCHES = 3  # These keep the receiver busy during the walk. More would hold back the total for progress.
@@ -63,9 +61,7 @@ class Sender:
             self._tally.skip(path, "not a file, folder or link")
 
     def _offer(self, batch: Batch) -> None:
-        for entry in batch:
-            self._channel.put_entry(OFFER, *entry)
-        self._channel.put_entry(ASK)
+        self._channel.put_offers(batch)
         self._channel.flush()
         self._offered.append(batch)
         self._tally.total_bytes += sum(size for _, _, size, _ in batch)

@@ -7,7 +7,7 @@ import pytest
 
 from ptc_ssh.errors import OperationError
 from ptc_ssh.services.fs import FileSystem
-from remote_bootstrap.files.parcels import BATCH, END, FILE, FOLDER, LINK, OFFER, Channel
+from remote_bootstrap.files.parcels import BATCH, END, FILE, FOLDER, LINK, OFFERS, Channel
 from tests.support.files import Link, build, fails_with, snapshot
 
 
@@ -47,6 +47,9 @@ def stream(*entries):
     sent = []
     channel = Channel(None, sent.append, None)
     for kind, path, data, *size in (*entries, (END, "", b"")):
+        if isinstance(path, list):
+            channel.put_offers([(each, 0o644, 1, 0) for each in path])
+            continue
         channel.put_entry(kind, path, 0o644, size[0] if size else len(data))
         channel.put(data)
     channel.flush()
@@ -67,9 +70,12 @@ ATTACKS = {
     "a link as the root": [(LINK, "", b"..")],
     "the root again, as a link": [ROOT, (LINK, "", b"..")],
     "no root": [(FILE, "/a", b"x")],
-    "more than a file": [(OFFER, "", b""), (FILE, "/a", b"x")],
+    "more than a file": [(OFFERS, [""], b""), (FILE, "/a", b"x")],
     "a huge link": [ROOT, (LINK, "/a", b"x", 1 << 40)],
-    "endless offers": [ROOT, *[(OFFER, "/a", b"")] * (BATCH + 1)],
+    "endless offers": [ROOT, (OFFERS, ["/a"] * (BATCH + 1), b"")],
+    "a huge offer": [ROOT, (OFFERS, "", b"x", 1 << 40)],
+    "an offer outside": [ROOT, (OFFERS, ["/file", "/../victim"], b"")],
+    "an offer below a file": [(OFFERS, ["/a"], b"")],
     "a file cut short": [ROOT, (FILE, "/file", b"partial", 1000)],
     "an unknown kind": [ROOT, (99, "/a", b"")],
 }
