@@ -71,6 +71,7 @@ async def _fleet(config, count):
 async def idle_memory(site):
     async with site.session() as session:
         await value_of(session, "await tools.bash(command='true'); await tools.write(file_path='a', content='a')")
+        await value_of(session, "pass")  # From the second program on, two processes wait.
         await asyncio.sleep(0.5)
         helper = psutil.Process(session.backend.link.host.pid)
         yield Row("Idle helper", memory_mib(helper.pid), "MiB").at_most(20)

@@ -1,7 +1,7 @@
 """The sandbox's rules, applied by an unconfined process.
 
-A path is resolved, the real path is checked, and then that path is opened name by name with links refused. A link
-that is swapped in after the check therefore fails the operation instead of redirecting it.
+A path is resolved, the real path is checked, and then that path is opened with links refused. A link that is
+swapped in after the check therefore fails the operation instead of redirecting it.
 """
 
 from __future__ import annotations

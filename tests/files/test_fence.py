@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from remote_bootstrap.files import nofollow
 from tests.support.files import Link, build, fails_with, snapshot
 
 DENIED = "FS_SANDBOX_DENIED"
@@ -136,6 +137,21 @@ async def test_a_link_swapped_in_above_the_workspace_gains_nothing(connect, put,
         with pytest.raises(OSError):
             await attempt()
     assert (outside / "project/file").read_text() == "secret"
+
+
+@pytest.mark.parametrize("kernel", ["with openat2", "without"])
+def test_a_folder_is_never_opened_through_a_link(tmp_path, monkeypatch, kernel):
+    if kernel == "without":
+        monkeypatch.setattr(nofollow, "_open_at_once", lambda path: -1)
+    build(tmp_path, {"réal/below/file": "", "link": Link("réal")})
+    fd = nofollow.open_folder(f"{tmp_path}/réal/below")
+    try:
+        assert os.path.samestat(os.fstat(fd), os.stat(tmp_path / "réal/below")) and not os.get_inheritable(fd)
+    finally:
+        os.close(fd)
+    for path in ("link", "link/below"):
+        with pytest.raises(NotADirectoryError):
+            nofollow.open_folder(f"{tmp_path}/{path}")
 
 
 async def test_processes_are_not_served(backend, fs, put):

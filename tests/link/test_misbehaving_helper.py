@@ -149,6 +149,8 @@ NONSENSE = {
     "neither value nor event": message({}),
     "an error with no code": message({"error": {}}),
     "an errno that is a list": message({"error": {"code": "X", "message": "m", "errno": [1]}}),
+    "text for a value that is no object": record(b'{"value":[]}\0text'),
+    "text that is not UTF-8": record(b'{"value":{}}\0\xff'),
     "nested without end": record(b"[" * 100_000),
     "longer than the limit": (MAX_RECORD + 1).to_bytes(4, "big"),
 }

@@ -83,16 +83,16 @@ def residents(backend):
     return sorted(helper_of(backend).children(recursive=True), key=lambda process: -process.pid)
 
 
-async def test_two_nodes_wait_once_a_typescript_program_has_run(connect):
+async def test_a_second_node_waits_once_two_typescript_programs_have_run(connect):
     programs = await open_programs(connect, "typescript")
 
     def nodes():
         with suppress(psutil.NoSuchProcess):
             return sum(process.cmdline()[1:2] == ["-e"] for process in residents(programs.backend))
 
-    for _ in range(3):
+    for waiting in (1, 2, 2):
         await programs.still_work()
-        await eventually(lambda: nodes() == 2)
+        await eventually(lambda waiting=waiting: nodes() == waiting)
 
 
 @pytest.mark.parametrize("language", ["python", *full("typescript")])

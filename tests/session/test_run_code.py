@@ -193,6 +193,7 @@ return [await asyncio.gather(*map(read, range(41))), order]
 )
 async def test_a_program_a_model_and_the_log_get_the_same_lines(connect, workspace, language, code):
     texts = ["", "\n", "\ufeff", "\ufeffcafé\r\n\r\n\ufeffb\rc\u2028d\r\r\nlast", "a\n\ufeffb\n"]
+    texts.append("a" * 9000 + '\n\0"}\\\0\U0001f600')
     for number, text in enumerate(texts):
         (workspace / str(number)).write_bytes(text.encode())
     reads = [*({"file_path": str(number)} for number in range(len(texts))), {"file_path": "4", "offset": 2}]
@@ -203,7 +204,8 @@ async def test_a_program_a_model_and_the_log_get_the_same_lines(connect, workspa
     logged = [event.data["content"] for event in events if event.type == "tool/ptc-dispatch"]
     assert logged == [result.text for result in results]
     assert [line["text"] for line in results[3].value["lines"]] == ["café", "", "\ufeffb\rc\u2028d\r", "last"]
-    assert results[5].value["lines"] == [{"number": 2, "text": "\ufeffb"}]
+    assert [result.value["text"] for result in results[:-1]] == texts
+    assert results[-1].value["lines"] == [{"number": 2, "text": "\ufeffb"}]
 
 
 async def test_a_program_copies_a_large_file_exactly(backend, workspace, host):
