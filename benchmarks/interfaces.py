@@ -95,11 +95,10 @@ async def command_line(site):
         "imports": lambda: quietly(sys.executable, "-c", DEPENDENCIES),
         "ssh": lambda: quietly("ssh", "-nF", site.ssh_config, site.host.alias, "true"),
         "help": lambda: quietly(CLI, "--help"),
-        "click": lambda: quietly(sys.executable, "-c", "import click"),
     }
     figures = await race(contenders, 20, rounds=2)
     if not site.rtt_ms:
-        yield Row("`ptc-ssh --help`", figures["help"], floor=figures["click"]).at_most(100)
+        yield Row("`ptc-ssh --help`", figures["help"]).at_most(100)
     allowed = {"imports + `ssh HOST true` + 100 ms": figures["imports"] + figures["ssh"] + 100}
     yield Row("A cold `ptc-ssh run`", figures["ours"]).beside(allowed).at_least(1)
 

@@ -2,13 +2,16 @@
 
 import importlib
 import inspect
+import subprocess
+import sys
 from pathlib import Path
 
 import click
 import pydantic
+from click.testing import CliRunner
 
 import ptc_ssh
-from ptc_ssh.cli import main
+from ptc_ssh.cli.group import group
 from ptc_ssh.services.fs import FileSystem
 from ptc_ssh.services.jobs import DetachedJobs
 from ptc_ssh.services.subprocess import Subprocess
@@ -64,11 +67,22 @@ def surface():
         lines += list(describe(name, service))[1:]
     for name, tool in ptc_ssh.ToolRegistry().tools.items():
         lines.append(f"tools.{name}({', '.join(tool.parameters['properties'])})")
-    return [*lines, *describe_command("ptc-ssh", main)]
+    return [*lines, *describe_command("ptc-ssh", group)]
 
 
 def test_the_public_surface_is_as_pinned():
     assert surface() == PINNED.read_text().splitlines()
+
+
+def test_the_help_names_every_option_and_command_without_loading_click():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "ptc_ssh.cli", "-h"], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout) == (0, CliRunner().invoke(group, ["--help"]).stdout)
+    assert "ptc_ssh.cli" in done.stderr and "click" not in done.stderr
+    context = click.Context(group, **group.context_settings)
+    options = [option for parameter in group.get_params(context) for option in parameter.opts]
+    assert {*options, *group.list_commands(context)} <= set(done.stdout.replace(",", "").split())
 
 
 if __name__ == "__main__":

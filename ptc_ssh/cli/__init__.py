@@ -1,11 +1,9 @@
-"""The `ptc-ssh` command. A subcommand's module is loaded only when it runs, which keeps start-up short."""
+"""The `ptc-ssh` command. click and a subcommand's module load only when they are needed, which keeps start-up short."""
 
-import gc
-import importlib
+import os
+import sys
 
-import click
-
-_COMMANDS = {
+COMMANDS = {
     "demo": "Run the main job over a throwaway loopback SSH server.",
     "run": "Run a program on the host, with tools.",
     "exec": "Run a command on the host, in the sandbox.",
@@ -20,28 +18,28 @@ _COMMANDS = {
     "config": "Show the effective settings.",
     "log": "Show an event log as a tree of calls.",
 }
+HELP_OPTIONS = ["-h", "--help"]
+HELP = """Usage: ptc-ssh [OPTIONS] COMMAND [ARGS]...
+
+  Let an AI agent work on a remote host over SSH.
+
+  Choose the host after the command, with -b HOST:DIR, or set PTC_SSH_BACKEND.
+
+Options:
+  --version   Show the version and exit.
+  -h, --help  Show this message and exit.
+
+Commands:
+""" + "\n".join(f"  {name:<9}  {summary}" for name, summary in COMMANDS.items())
 
 
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        gc.set_threshold(1_000_000)  # What imports make lasts, so collecting it only slows the start.
-        command: click.Command = importlib.import_module(f"ptc_ssh.cli.{cmd_name}").command
-        return command
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(_COMMANDS.items()))
-
-
-@click.group("ptc-ssh", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="ptc-ssh")
 def main() -> None:
-    """Let an AI agent work on a remote host over SSH.
+    if len(sys.argv) == 2 and sys.argv[1] in HELP_OPTIONS:
+        try:
+            os.write(1, f"{HELP}\n".encode())
+        except BrokenPipeError:
+            sys.exit(1)
+    else:
+        from ptc_ssh.cli.group import group
 
-    Choose the host after the command, with -b HOST:DIR, or set PTC_SSH_BACKEND.
-    """
+        group(prog_name="ptc-ssh")

@@ -1,3 +1,3 @@
 from ptc_ssh.cli import main
 
-main(prog_name="ptc-ssh")
+main()

@@ -3,7 +3,7 @@ import tomllib
 
 from click.testing import CliRunner
 
-from ptc_ssh.cli import main
+from ptc_ssh.cli.group import group
 from ptc_ssh.config.models import BackendConfig
 
 PROFILE = """
@@ -16,7 +16,7 @@ env = { PLAIN = "hunter2", "odd name" = "hunter2" }
 
 
 def show(*arguments):
-    return CliRunner().invoke(main, ["config", *map(str, arguments)])
+    return CliRunner().invoke(group, ["config", *map(str, arguments)])
 
 
 def test_it_prints_effective_settings_without_secrets(tmp_path):

@@ -9,7 +9,7 @@ for name in ("mcp", "mcp_types", "pydantic_ai", "deepagents", "opentelemetry", "
     sys.modules[name] = None
 
 import ptc_ssh
-from ptc_ssh.cli import main
+from ptc_ssh.cli.group import group
 
 with ptc_ssh.sync.connect() as backend, ptc_ssh.sync.Session(backend) as session:
     print(session.run_code("return 6 * 7").value)
@@ -18,7 +18,7 @@ for part in ("pydantic_ai", "deepagents"):
         importlib.import_module(f"ptc_ssh.integrations.{part}")
     except ImportError as error:
         print(error)
-main(["mcp"])
+group(["mcp"])
 """
 
 
