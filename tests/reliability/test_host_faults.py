@@ -90,6 +90,7 @@ async def test_a_second_node_waits_once_two_typescript_programs_have_run(connect
         with suppress(psutil.NoSuchProcess):
             return sum(process.cmdline()[1:2] == ["-e"] for process in residents(programs.backend))
 
+    await eventually(lambda: nodes() == 1)  # A run that overtook the warming would leave two at once.
     for waiting in (1, 2, 2):
         await programs.still_work()
         await eventually(lambda waiting=waiting: nodes() == waiting)
