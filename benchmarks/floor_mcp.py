@@ -6,9 +6,8 @@ import sys
 
 import mcp_types as types
 from mcp.server.lowlevel import Server
-from mcp.server.stdio import stdio_server
 
-from ptc_ssh.integrations.mcp.stdio import claim_stdio
+from ptc_ssh.integrations.mcp.stdio import serve_on_stdio
 
 
 async def serve(result):
@@ -20,9 +19,8 @@ async def serve(result):
 
     server = Server("floor", on_list_tools=list_tools)
     server.add_request_handler("tools/call", types.CallToolRequestParams, call_tool)
-    with claim_stdio() as wire:
-        async with stdio_server(wire, wire) as (incoming, outgoing):
-            await server.run(incoming, outgoing, server.create_initialization_options())
+    server.middleware.clear()
+    await serve_on_stdio(server)
 
 
 if __name__ == "__main__":

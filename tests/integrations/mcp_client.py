@@ -1,4 +1,9 @@
-"""The official client, on the real `ptc-ssh mcp`."""
+"""The official client, and one that does only as it is told, on the real `ptc-ssh mcp`."""
+
+import json
+import select
+import subprocess
+from contextlib import contextmanager
 
 import pytest
 from mcp import Client, StdioServerParameters
@@ -12,6 +17,45 @@ VERSIONS = {"auto": "2026-07-28", "legacy": "2025-11-25"}
 def client_of(cli, era, *arguments, **options):
     command, *args = cli.argv("mcp", "--config", cli.config, *arguments)
     return Client(StdioServerParameters(command=command, args=args), mode=era, **options)
+
+
+class BareClient:
+    def __init__(self, server, era):
+        self.server = server
+        about = {"protocolVersion": VERSIONS[era], "clientInfo": {"name": "bare", "version": "1"}}
+        if era == "legacy":
+            self._envelope = {}
+            self.send({"id": 1, "method": "initialize", "params": {**about, "capabilities": {}}})
+            self.receive()
+            self.send({"method": "notifications/initialized"})
+        else:
+            about["clientCapabilities"] = {}
+            self._envelope = {"_meta": {f"io.modelcontextprotocol/{key}": value for key, value in about.items()}}
+
+    def send(self, message):
+        self.server.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+        self.server.stdin.flush()
+
+    def request(self, id, name, /, **arguments):
+        params = {"name": name, "arguments": arguments, **self._envelope}
+        self.send({"id": id, "method": "tools/call", "params": params})
+
+    def has_output(self):
+        return bool(select.select([self.server.stdout], [], [], 0)[0])
+
+    def receive(self):
+        return json.loads(self.server.stdout.readline())
+
+
+@contextmanager
+def bare_client(argv, era="auto", **options):
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options) as server:
+        try:
+            yield BareClient(server, era)
+            server.stdin.close()
+            server.wait(30)
+        finally:
+            server.kill()
 
 
 def text_of(result):

@@ -10,7 +10,7 @@ from pathlib import Path
 import mcp_types as types
 import pytest
 
-from tests.integrations.mcp_client import VERSIONS, both_eras, client_of, each_era, refusal, say, text_of
+from tests.integrations.mcp_client import VERSIONS, bare_client, both_eras, client_of, each_era, refusal, say, text_of
 from tests.support.commands import sleepers
 from tests.support.network import nothing_runs_on
 from tests.support.waiting import eventually
@@ -239,25 +239,46 @@ async def test_a_key_held_by_an_agent_that_the_client_did_not_pass_on(cli, host,
 @each_era
 async def test_closing_stdin_ends_server_helper_and_command(cli, host, era, local_tools):
     """By hand, since the official client would go on to kill a server that stayed."""
-    who = {"name": "test", "version": "1"}
-    call = {"name": "bash", "arguments": {"command": "sleep 7003"}}
-    if era == "legacy":
-        hello = {"protocolVersion": VERSIONS[era], "capabilities": {}, "clientInfo": who}
-        messages = [{"id": 1, "method": "initialize", "params": hello}, {"method": "notifications/initialized"}]
-    else:
-        meta = {"protocolVersion": VERSIONS[era], "clientCapabilities": {}, "clientInfo": who}
-        messages, call["_meta"] = [], {f"io.modelcontextprotocol/{key}": value for key, value in meta.items()}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(cli.argv("mcp", *local_tools), env=cli.env, text=True, **pipes) as server:
-        try:
-            for message in (*messages, {"id": 2, "method": "tools/call", "params": call}):
-                print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
-            await eventually(lambda: sleepers("7003"))
-            output, _ = server.communicate(timeout=30)
-        finally:
-            server.kill()
-    assert server.returncode == 0
+    with bare_client(cli.argv("mcp", *local_tools), era, env=cli.env) as client:
+        client.request(2, "bash", command="sleep 7003")
+        await eventually(lambda: sleepers("7003"))
+        output, _ = client.server.communicate(timeout=30)
+    assert client.server.returncode == 0
     assert all(json.loads(line)["jsonrpc"] == "2.0" for line in output.splitlines())
+    await nothing_runs_on(host)
+
+
+@each_era
+async def test_a_client_that_is_slow_to_read_gets_whole_messages_and_stalls_no_call(cli, workspace, era):
+    text = ("é" * 200 + "\n") * 2000
+    (workspace / "big").write_text(text)
+    with bare_client(cli.argv("mcp"), era, env=cli.env) as client:
+        client.request(2**70, "read", file_path="big")
+        await eventually(client.has_output)
+        client.send({"method": "notifications/cancelled", "params": {"requestId": 2**70}})
+        client.send({"id": "malformed", "method": 7})
+        client.request("last", "write", file_path="done", content="")
+        await eventually((workspace / "done").exists)
+        replies = {reply["id"]: reply for reply in (client.receive() for _ in range(3))}
+    assert replies[2**70]["result"]["structuredContent"]["text"] == text
+    assert replies["malformed"]["error"]["code"] == types.INVALID_REQUEST
+    assert replies["last"]["result"]["structuredContent"]["operation"] == "create"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("ending", ["signal", "hang-up"])
+async def test_a_reply_that_nobody_reads_does_not_keep_the_server(cli, host, workspace, ending):
+    (workspace / "big").write_text(("x" * 400 + "\n") * 2000)
+    with bare_client(cli.argv("mcp"), env=cli.env, stderr=subprocess.PIPE) as client:
+        client.request(2, "read", file_path="big")
+        await eventually(client.has_output)
+        if ending == "signal":
+            client.server.terminate()
+        else:
+            client.server.stdout.close()
+            client.server.stdin.close()
+        assert client.server.wait(30) == (143 if ending == "signal" else 0)
+        assert client.server.stderr.read() == b""
     await nothing_runs_on(host)
 
 

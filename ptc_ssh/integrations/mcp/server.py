@@ -12,14 +12,14 @@ from typing import Any
 import mcp_types as types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
-from mcp.server.stdio import stdio_server
 
 from ptc_ssh.integrations.mcp.calls import RunningCall
 from ptc_ssh.integrations.mcp.catalog import Catalog
 from ptc_ssh.integrations.mcp.questions import Question
-from ptc_ssh.integrations.mcp.stdio import claim_stdio
+from ptc_ssh.integrations.mcp.stdio import serve_on_stdio
 from ptc_ssh.session.session import Session
 from ptc_ssh.tools.tool import RUN_CODE
+from ptc_ssh.tracing import active_tracer
 
 Reply = types.CallToolResult | types.InputRequiredResult | dict[str, Any]
 Request = ServerRequestContext[Any]
@@ -40,9 +40,9 @@ async def serve_stdio(sessions: Mapping[str, Session]) -> None:
         on_list_tools=handlers.list_tools,
     )
     server.add_request_handler("tools/call", types.CallToolRequestParams, handlers.call_tool)
-    with claim_stdio() as wire:
-        async with stdio_server(wire, wire) as (incoming, outgoing):  # type: ignore[arg-type]
-            await server.run(incoming, outgoing, server.create_initialization_options())
+    if active_tracer() is None:
+        server.middleware.clear()  # It holds only the SDK's tracing, which takes time even with nobody listening.
+    await serve_on_stdio(server)
 
 
 @dataclass

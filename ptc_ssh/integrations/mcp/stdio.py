@@ -3,51 +3,91 @@
 The SDK's own would read and write in threads, which costs each call three hand-overs and cannot be interrupted.
 """
 
+import asyncio
 import os
 import sys
+from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any, Self
 
 import anyio
+import mcp_types as types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+from mcp.shared.message import SessionMessage
 
-from remote_bootstrap.descriptors import CHUNK
+from ptc_ssh.link import codec
+from remote_bootstrap.descriptors import CHUNK, write_ready
 
 
-class Wire:
-    """As much of a text file as `stdio_server` uses."""
+async def serve_on_stdio(server: Server[Any]) -> None:
+    """Until the client closes stdin."""
+    with _claimed() as (stdin, stdout):
+        outgoing = _Outgoing(stdout)
+        async with stdio_server(_lines(stdin), outgoing) as (incoming, refusals), refusals:  # type: ignore[arg-type]
+            await server.run(incoming, outgoing, server.create_initialization_options())
+        await outgoing.flush()
 
-    def __init__(self, incoming: int, outgoing: int) -> None:
-        self._incoming = incoming
-        self._outgoing = outgoing
 
-    async def __aiter__(self) -> AsyncIterator[str]:
-        pending = bytearray()
-        while data := await self._read():
-            pending += data
-            if b"\n" in data:
-                *lines, pending = pending.split(b"\n")
-                for line in lines:
-                    yield line.decode("utf-8-sig", "replace")
+async def _lines(fd: int) -> AsyncIterator[str]:
+    pending = bytearray()
+    while True:
+        with suppress(PermissionError):  # epoll refuses files and /dev/null, which never block.
+            await anyio.wait_readable(fd)
+        if not (data := os.read(fd, CHUNK)):
+            return
+        pending += data
+        if b"\n" in data:
+            *lines, pending = pending.split(b"\n")
+            for line in lines:
+                yield line.decode("utf-8-sig", "replace")
 
-    async def write(self, text: str) -> None:
-        view = memoryview(text.encode())
-        while view:
-            try:
-                view = view[os.write(self._outgoing, view) :]
-            except BlockingIOError:
-                await anyio.wait_writable(self._outgoing)
 
-    async def flush(self) -> None:
+class _Outgoing:
+    """The stream that the server sends on, and the text file to which `stdio_server` writes its refusals."""
+
+    def __init__(self, fd: int) -> None:
+        self._fd = fd
+        self._unsent: deque[Any] = deque()
+        self._turn = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
         pass
 
-    async def _read(self) -> bytes:
-        with suppress(PermissionError):  # epoll refuses files and /dev/null, which never block.
-            await anyio.wait_readable(self._incoming)
-        return os.read(self._incoming, CHUNK)
+    async def send(self, item: SessionMessage) -> None:
+        message = item.message
+        if isinstance(message, types.JSONRPCResponse) and "structuredContent" in message.result:
+            # A tool's value is known to be plain JSON, which pydantic is slow to write.
+            envelope = message.model_dump_json(exclude={"result"}).encode()
+            self._unsent.append(b'%b,"result":%b}\n' % (envelope[:-1], codec.dumps(message.result)))
+        else:
+            await self.write(message.model_dump_json(by_alias=True, exclude_unset=True) + "\n")
+        await self.flush()
+
+    async def write(self, text: str) -> None:
+        self._unsent.append(text.encode())
+
+    async def flush(self) -> None:
+        """If this is cancelled within a message, the next sends the rest first."""
+        async with self._turn:
+            try:
+                write_ready(self._fd, self._unsent)
+                while self._unsent:
+                    await anyio.wait_writable(self._fd)
+                    write_ready(self._fd, self._unsent)
+            except ConnectionError:  # The client has gone, and its end of stdin will say so.
+                self._unsent.clear()
+
+    async def aclose(self) -> None:
+        """It does not flush: the SDK calls it on a signal too, when the client may not be reading."""
 
 
 @contextmanager
-def claim_stdio() -> Iterator[Wire]:
+def _claimed() -> Iterator[tuple[int, int]]:
     """Within the block, what a local tool or its child prints goes to stderr, and what it reads is empty."""
     incoming, outgoing, was_blocking = os.dup(0), os.dup(1), os.get_blocking(1)
     with open(os.devnull, "rb") as null:
@@ -55,7 +95,7 @@ def claim_stdio() -> Iterator[Wire]:
     os.dup2(2, 1)
     os.set_blocking(outgoing, os.isatty(outgoing))  # A client that is slow to read must not stall the links.
     try:
-        yield Wire(incoming, outgoing)
+        yield incoming, outgoing
     finally:
         sys.stdout.flush()
         os.set_blocking(outgoing, was_blocking)
