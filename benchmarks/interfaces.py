@@ -1,5 +1,6 @@
 """What each way in adds: the blocking facade, MCP, the CLI and pydantic-ai's workspace."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -15,6 +16,7 @@ from benchmarks import floor_mcp
 from benchmarks.harness import CLI, Row, call, case, race, versus
 from benchmarks.peers import OpenSsh
 from ptc_ssh.integrations.pydantic_ai import PtcWorkspaceBackend
+from tests.integrations.mcp_client import bare_client
 
 DEPENDENCIES = "import anyio, asyncssh, click, jsonschema_rs, orjson, pydantic.main, rich"
 
@@ -38,6 +40,22 @@ async def _client_of(command, *rest, checking=False):
             if result.is_error:
                 raise RuntimeError(result.content[0].text)
             return result.structured_content
+
+        yield call_tool
+
+
+@asynccontextmanager
+async def over_bare_mcp(site):
+    """The same through a client that only writes a request and parses its reply."""
+    numbers = itertools.count(1)
+    with bare_client(site.cli("mcp")) as client:
+
+        def call_tool(name, **arguments):
+            client.request(next(numbers), name, **arguments)
+            result = client.receive()["result"]
+            if result["isError"]:
+                raise RuntimeError(result["content"][0]["text"])
+            return result["structuredContent"]
 
         yield call_tool
 
@@ -70,6 +88,7 @@ async def overheads(site):
     async with (
         site.session() as session,
         over_facade(site) as blocking,
+        over_bare_mcp(site) as bare,
         over_mcp(site) as remote,
         over_mcp(site, checking=True) as checked,
         _client_of(sys.executable, floor_mcp.__file__, await _read_for_mcp(session)) as floor,
@@ -77,14 +96,16 @@ async def overheads(site):
         contenders = {
             "library": lambda: call(session, "read", file_path="small"),
             "facade": lambda: blocking("read", file_path="small"),
+            "bare": lambda: bare("read", file_path="small"),
             "mcp": lambda: remote("read", file_path="small"),
             "floor": lambda: floor("read", file_path="small"),
             "checked": lambda: checked("read", file_path="small"),
         }
         figures = await race(contenders, 500, rounds=site.rounds)
     yield Row("The blocking facade adds to a `read`", figures["facade"] - figures["library"]).at_most(0.3)
+    yield Row("The MCP server adds to a `read`", figures["bare"] - figures["library"]).at_most(3)
     added = figures["mcp"] - figures["library"]
-    yield Row("MCP adds to a `read`, its client included", added, floor=figures["floor"]).at_most(3)
+    yield Row("The same with the official Python client's own time", added, floor=figures["floor"])
     yield Row("The same with the client's schema check on", figures["checked"] - figures["library"])
 
 
