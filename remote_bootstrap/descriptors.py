@@ -6,7 +6,6 @@ import fcntl
 import os
 import select
 import sys
-from itertools import islice, takewhile
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -90,7 +89,11 @@ def write_ready(fd: int, unsent: deque[Any], write_large: Callable[[int, memoryv
     """Write as much of `unsent` as fits without waiting, and take that out of it."""
     try:
         while unsent:
-            small = list(takewhile(lambda part: len(part) <= _SLICE, islice(unsent, _MAX_BUFFERS)))
+            small = []
+            for part in unsent:
+                if len(part) > _SLICE or len(small) == _MAX_BUFFERS:
+                    break
+                small.append(part)
             written = os.writev(fd, small) if small else write_large(fd, memoryview(unsent[0]))
             while written and written >= len(unsent[0]):
                 written -= len(unsent.popleft())

@@ -26,7 +26,7 @@ def absolute(path: str, base: str, home: str) -> str:
     """`~` is the host's home, and a relative path starts at `base`. `..` is left for the kernel to resolve."""
     if path == "~" or path.startswith("~/"):
         return home + path[1:]
-    return os.path.join(base, path)
+    return path if path.startswith("/") else f"{base.rstrip('/')}/{path}"
 
 
 def find_program(name: str, search_path: str) -> str:

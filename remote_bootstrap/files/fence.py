@@ -114,6 +114,10 @@ class Fence:
         return number.isdigit() and (self._layout.mode != FULL_ACCESS or os.path.exists(f"/proc/self/task/{number}"))
 
 
+def _tidied(absolute: str) -> str:
+    return "/" + "/".join([name for name in absolute.split("/") if name not in ("", ".")])
+
+
 def _read_link(path: str) -> str | None:
     try:
         return os.readlink(path)
@@ -128,7 +132,7 @@ class Place:
         self.fence = fence
         self.real = real
         self.names_a_folder = absolute.endswith(("/", "/."))
-        self.absolute = "/" + "/".join([name for name in absolute.split("/") if name not in ("", ".")])
+        self.absolute = real if absolute == real else _tidied(absolute)
         self.shown = escape(self.absolute)
         parent, _, name = real.rpartition("/")
         self.parent, self.name = parent or "/", name or "."

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+from json.encoder import encode_basestring
 
+from remote_bootstrap.descriptors import CHUNK
 from remote_bootstrap.failures import Failure
-from remote_bootstrap.files import diff, images, nofollow, whole, window
+from remote_bootstrap.files import diff, images, whole, window
 from remote_bootstrap.files.codes import Reporting
 from remote_bootstrap.files.encoding import codec_for, encode_file, is_valid
 from remote_bootstrap.files.fence import Fence
@@ -26,6 +28,8 @@ MAX_IMAGE_BYTES = 20 * 1024 * 1024
 MAX_IMAGE_SIDE = 8192
 MAX_IMAGE_PIXELS = 64_000_000
 
+_READ_VALUE = '{"path":%s,"offset":%d,"totalLines":%d,"text":"","truncated":%s,"lossy":%s}'
+_BOOLEANS = "false", "true"
 _READING = Reporting()
 _CHANGING = Reporting("\nIf the task needs this, call again with sandbox_permissions and a justification.")
 
@@ -75,11 +79,14 @@ def read(
         seen.lossy.add(place.real)
     elif offset == 1 and not value["truncated"]:
         seen.lossy.discard(place.real)
-    return WithText(path=place.shown, **value)
+    flags = _BOOLEANS[value["truncated"]], _BOOLEANS[value["lossy"]]
+    return WithText(
+        (_READ_VALUE % (encode_basestring(place.shown), offset, value["totalLines"], *flags), value["text"])
+    )
 
 
 def _until_cancelled(call: Call, fd: int) -> Iterator[bytes]:
-    for chunk in nofollow.chunks(fd):
+    while chunk := os.read(fd, CHUNK):
         call.check()
         yield chunk
 

@@ -32,8 +32,8 @@ class Json(str):
     """An operation's value that is JSON already. Formatting many small objects beats encoding them."""
 
 
-class WithText(dict):  # type: ignore[type-arg]
-    """An operation's value whose `text` travels behind the JSON."""
+class WithText(tuple):  # type: ignore[type-arg]
+    """An operation's value as JSON, and its `text`, which travels behind that."""
 
 
 def encode(message: Any) -> bytes:
@@ -44,7 +44,7 @@ def encode_value(value: Any) -> bytes:
     """The end of a reply, from its last field on."""
     if type(value) is not WithText:
         return b'"value":%b}' % encode(value)
-    return _fitting(b'"value":%b}%b%b' % (encode({**value, "text": ""}), TEXT_FOLLOWS, value["text"].encode()))
+    return _fitting(b'"value":%b}%b%b' % (value[0].encode(), TEXT_FOLLOWS, value[1].encode()))
 
 
 def _fitting(body: bytes) -> bytes:

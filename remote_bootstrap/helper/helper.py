@@ -132,13 +132,15 @@ class Helper:
             error = failures.to_wire(raised)
         deliver = request.get("deliver")
         delivery = self.deliveries.get(deliver["run"]) if deliver else None
-        if value is None:
-            call.finish(encode({"error": error}))
+        if value is not None and deliver and not deliver["copy"]:
+            if delivery is not None:  # Nobody listens for this result, so the program need not wait for the client.
+                delivery.hand_over(request["op"], deliver, value, None)
+            call.finish(b'{"value":null}')
         else:
-            call.finish(b'{"value":null}' if deliver and not deliver["copy"] else b"{" + value)
-        if delivery is not None:
-            call.wait_until_framed()  # The client's copy must be ahead of whatever the program does next.
-            delivery.hand_over(request["op"], request["deliver"], value, error)
+            call.finish(encode({"error": error}) if value is None else b"{" + value)
+            if delivery is not None:
+                call.wait_until_framed()  # The client's copy must be ahead of whatever the program does next.
+                delivery.hand_over(request["op"], request["deliver"], value, error)
         call.flush()
         if call.afterwards is not None:
             try:
