@@ -7,7 +7,7 @@ import sys
 import mcp_types as types
 from mcp.server.lowlevel import Server
 
-from ptc_ssh.integrations.mcp.stdio import serve_on_stdio
+from ptc_ssh.integrations.mcp.stdio import as_reply, serve_on_stdio
 
 
 async def serve(result):
@@ -24,4 +24,4 @@ async def serve(result):
 
 
 if __name__ == "__main__":
-    asyncio.run(serve({**json.loads(sys.argv[1]), "resultType": "complete"}))
+    asyncio.run(serve(as_reply(json.loads(sys.argv[1]))))

@@ -89,7 +89,7 @@ def write_ready(fd: int, unsent: deque[Any], write_large: Callable[[int, memoryv
     """Write as much of `unsent` as fits without waiting, and take that out of it."""
     try:
         while unsent:
-            small = []
+            small: list[Any] = []
             for part in unsent:
                 if len(part) > _SLICE or len(small) == _MAX_BUFFERS:
                     break

@@ -5,6 +5,8 @@ from typing import Any
 import orjson
 
 loads = orjson.loads
+Verbatim = orjson.Fragment
+"""Text that is JSON already, as part of a value for `dumps`."""
 
 
 def dumps(value: Any) -> bytes:

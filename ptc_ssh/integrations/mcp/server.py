@@ -16,7 +16,7 @@ from mcp.server.lowlevel import Server
 from ptc_ssh.integrations.mcp.calls import RunningCall
 from ptc_ssh.integrations.mcp.catalog import Catalog
 from ptc_ssh.integrations.mcp.questions import Question
-from ptc_ssh.integrations.mcp.stdio import serve_on_stdio
+from ptc_ssh.integrations.mcp.stdio import as_reply, serve_on_stdio
 from ptc_ssh.session.session import Session
 from ptc_ssh.tools.tool import RUN_CODE
 from ptc_ssh.tracing import active_tracer
@@ -113,8 +113,7 @@ class _Handlers:
             run_id = run_id or f"run-{next(self._run_numbers)}"
             self._park(run_id, call, run_id)
             return _text(_still_running(call, run_id))
-        # The SDK validates a dict too, and copies the value once less than it does a model's.
-        return {**call.session.tool_results([outcome], "mcp")[0], "resultType": "complete"}
+        return as_reply(call.session.tool_results([outcome], "mcp")[0])
 
     def _park(
         self, key: str, call: RunningCall, run_id: str | None, question: Question | None = None, rounds: int = 0

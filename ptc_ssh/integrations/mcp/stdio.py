@@ -20,6 +20,14 @@ from mcp.shared.message import SessionMessage
 from ptc_ssh.link import codec
 from remote_bootstrap.descriptors import CHUNK, write_ready
 
+_VALUE = "structuredContent"
+
+
+def as_reply(result: dict[str, Any]) -> dict[str, Any]:
+    """What a handler returns for a tool's result. Its value passes the SDK as text, which spares it two slow walks."""
+    packed = {_VALUE: {"json": codec.dumps(result[_VALUE]).decode()}} if _VALUE in result else {}
+    return {**result, **packed, "resultType": "complete"}
+
 
 async def serve_on_stdio(server: Server[Any]) -> None:
     """Until the client closes stdin."""
@@ -60,10 +68,10 @@ class _Outgoing:
 
     async def send(self, item: SessionMessage) -> None:
         message = item.message
-        if isinstance(message, types.JSONRPCResponse) and "structuredContent" in message.result:
-            # A tool's value is known to be plain JSON, which pydantic is slow to write.
+        if isinstance(message, types.JSONRPCResponse) and _VALUE in message.result:
+            result = codec.dumps({**message.result, _VALUE: codec.Verbatim(message.result[_VALUE]["json"])})
             envelope = message.model_dump_json(exclude={"result"}).encode()
-            self._unsent.append(b'%b,"result":%b}\n' % (envelope[:-1], codec.dumps(message.result)))
+            self._unsent.append(b'%b,"result":%b}\n' % (envelope[:-1], result))
         else:
             await self.write(message.model_dump_json(by_alias=True, exclude_unset=True) + "\n")
         await self.flush()
