@@ -9,6 +9,8 @@ MAX_WINDOW = 32 * 1024 * 1024
 # The queueing delay that is put up with: a share of the path's round trip, plus scheduling jitter.
 _TOLERATED_RATIO = 1.5
 _TOLERATED_SECONDS = 0.005
+# On a short path the delay is mostly the two ends' own work, and a window that shrank for it would leave them idle.
+_ALWAYS_TOLERATED_SECONDS = 0.025
 
 
 class Pacer:
@@ -23,7 +25,7 @@ class Pacer:
             self.round_trip = delay
         if not window_was_full:
             return
-        if delay <= self.round_trip * _TOLERATED_RATIO + _TOLERATED_SECONDS:
+        if delay <= max(self.round_trip * _TOLERATED_RATIO + _TOLERATED_SECONDS, _ALWAYS_TOLERATED_SECONDS):
             self.window = min(MAX_WINDOW, self.window + size)
         elif self.window > MIN_WINDOW:
             self.window = max(MIN_WINDOW, self.window - size // 4)

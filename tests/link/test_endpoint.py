@@ -131,3 +131,11 @@ def test_the_window_follows_the_path_within_its_limits():
             windows.append(pacer.window)
         assert limit in windows and MIN_WINDOW <= min(windows) <= max(windows) <= MAX_WINDOW
     assert pacer.window > MIN_WINDOW, "a path that has become longer is filled again"
+
+
+@pytest.mark.parametrize(("delay", "grows"), [(0.02, True), (0.03, False)])
+def test_on_a_short_path_the_time_to_encrypt_a_window_is_no_queue(delay, grows):
+    pacer = Pacer()
+    pacer.acknowledged(100, 0.0005, window_was_full=False)
+    pacer.acknowledged(frames.MAX_PAYLOAD, delay, window_was_full=True)
+    assert (pacer.window > FIRST_WINDOW) == grows
