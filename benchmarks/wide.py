@@ -156,7 +156,8 @@ async def growth(site):
     times = defaultdict(dict)
 
     async def compare(work, interface, contenders):
-        times[work][interface] = list((await race(dict(enumerate(contenders)), 5)).values())
+        rounds = 1 if interface == "CLI" else 3  # Short jobs feel the machine's drift the most.
+        times[work][interface] = list((await race(dict(enumerate(contenders)), 5, rounds=rounds)).values())
 
     usual, large = (_jobs(site, scale) for scale in SCALES)
     async with _interfaces(site) as interfaces:
