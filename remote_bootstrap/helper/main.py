@@ -34,9 +34,10 @@ def main(marker: bytes, secret: bytes, resumable: bool, leased: bool, settings: 
         already_read = sys.stdin.buffer.read(1 << 20) or b""
         lane = [descriptors.lift(os.dup(fd)) for fd in (0, 1)]
         descriptors.silence(0, 1)
+        signalled = _catch_signals()  # First, or one could end the process and leave its new folder behind.
         helper = Helper(marker, settings)
         try:
-            _Server(helper, secret, resumable, leased).serve(lane, already_read)
+            _Server(helper, secret, resumable, leased).serve(lane, already_read, signalled)
         finally:
             helper.connection.dismissed = True
             helper.close()
@@ -63,6 +64,16 @@ def _prepare_process() -> None:
     sys.setswitchinterval(0.001)
 
 
+def _catch_signals() -> int:
+    """A descriptor that turns readable when the helper is told to end."""
+    signalled, wakeup = os.pipe()
+    os.set_blocking(wakeup, False)
+    signal.set_wakeup_fd(wakeup)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    return signalled
+
+
 class _Server:
     def __init__(self, helper: Helper, secret: bytes, resumable: bool, leased: bool) -> None:
         self._helper = helper
@@ -73,14 +84,9 @@ class _Server:
         self._stopped = False
         self._beat_at = 0.0
 
-    def serve(self, lane: list[int], already_read: bytes) -> None:
+    def serve(self, lane: list[int], already_read: bytes, signalled: int) -> None:
         helper, connection, loop = self._helper, self._connection, self._connection.loop
         helper.login.start()
-        signalled, wakeup = os.pipe()
-        os.set_blocking(wakeup, False)
-        signal.set_wakeup_fd(wakeup)
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            signal.signal(number, lambda *_: None)
         with loop.lock:
             loop.when_readable(signalled, self._stop)
             if self._resumable:
