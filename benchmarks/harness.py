@@ -71,7 +71,6 @@ class Row:
 
     def at_most(self, limit):
         self.target, self.met = f"at most {limit:.3g} {self.unit}", self.ours <= limit
-        self.beyond_floor = self.floor is not None and self.ours >= self.floor > limit
         return self
 
     def within(self, site, trips):

@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 from json.encoder import encode_basestring
 
-from remote_bootstrap.descriptors import CHUNK
 from remote_bootstrap.failures import Failure
-from remote_bootstrap.files import diff, images, whole, window
+from remote_bootstrap.files import diff, images, nofollow, whole, window
 from remote_bootstrap.files.codes import Reporting
 from remote_bootstrap.files.encoding import codec_for, encode_file, is_valid
 from remote_bootstrap.files.fence import Fence
@@ -86,7 +85,7 @@ def read(
 
 
 def _until_cancelled(call: Call, fd: int) -> Iterator[bytes]:
-    while chunk := os.read(fd, CHUNK):
+    for chunk in nofollow.chunks(fd):
         call.check()
         yield chunk
 
